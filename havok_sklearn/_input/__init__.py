@@ -1,0 +1,20 @@
+"""The one place where users' data becomes clean float64 segments, and back."""
+
+from .controls import read_future_controls, split_columns
+from .frames import Layout, frame_after
+from .record import Record, check_plausible, read_record, read_target, require_length
+from .values import read_table, to_float
+
+__all__ = [
+    "Layout",
+    "Record",
+    "check_plausible",
+    "frame_after",
+    "read_future_controls",
+    "read_record",
+    "read_table",
+    "read_target",
+    "require_length",
+    "split_columns",
+    "to_float",
+]

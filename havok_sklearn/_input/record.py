@@ -1,0 +1,276 @@
+"""One or several recordings, cut into the segments that have no gap."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._numerics.arrays import FloatArray, IntArray
+from .._warn import warn
+from ..exceptions import InputWarning
+from . import frames
+from .timebase import read_clock, same_dt
+from .values import to_float
+
+_TIME_NAMES = {"t", "time", "times", "timestamp", "seconds", "sec", "datetime"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """Clean input. Row numbers count through all recordings, one after the other.
+
+    Attributes
+    ----------
+    sources : list
+        The recordings as they were given.
+    recordings : list of ndarray
+        The same as 2-D float64 arrays, gaps included. They may be the caller's
+        memory, read-only or strided: never write to them, and copy what is kept.
+    segments : list of ndarray
+        Views of the stretches without a gap, in order.
+    starts : list of int
+        The row at which each segment starts.
+    dt : float or None
+        The given interval, else that of the index, else None.
+    layout : Layout
+        How the last recording was held.
+    several : bool
+        Whether the input was a list of recordings.
+    """
+
+    sources: list[Any]
+    recordings: list[FloatArray]
+    segments: list[FloatArray]
+    starts: list[int]
+    dt: float | None
+    layout: frames.Layout
+    several: bool
+
+    @property
+    def n_rows(self) -> int:
+        """Rows in all recordings, gaps included."""
+        return sum(map(len, self.recordings))
+
+    @property
+    def n_channels(self) -> int:
+        """Columns of each recording."""
+        return self.recordings[0].shape[1]
+
+    @property
+    def names(self) -> list[str] | None:
+        """The column names of a frame, if they are all strings."""
+        labels = self.layout["labels"]
+        named = labels and all(isinstance(label, str) for label in labels)
+        return labels if named and not self.layout["flat"] else None
+
+    @property
+    def spans(self) -> list[slice]:
+        """The rows of each segment."""
+        pairs = zip(self.starts, self.segments, strict=True)
+        return [slice(start, start + len(segment)) for start, segment in pairs]
+
+    @property
+    def tail(self) -> FloatArray:
+        """The segment that reaches the last row; empty if that row is a gap."""
+        if self.segments and self.starts[-1] + len(self.segments[-1]) == self.n_rows:
+            return self.segments[-1]
+        return np.empty((0, self.n_channels))
+
+    def stacked(self) -> FloatArray:
+        """Return all rows as one array."""
+        return np.vstack(self.recordings) if self.several else self.recordings[0]
+
+    def labels(self, columns: Sequence[int]) -> list[Any] | None:
+        """Return the labels of some columns, or None for an array."""
+        labels = self.layout["labels"]
+        return [labels[j] for j in columns] if labels else None
+
+    def map(
+        self, function: Callable[[FloatArray], FloatArray], width: int
+    ) -> FloatArray:
+        """Apply a row-for-row `function` to each segment; gap rows give NaN."""
+        if len(self.tail) == self.n_rows:
+            return function(self.tail)
+        rows = np.full((self.n_rows, width), np.nan)
+        for span, segment in zip(self.spans, self.segments, strict=True):
+            rows[span] = function(segment)
+        return rows
+
+    def restore(
+        self, rows: FloatArray, labels: Sequence[Any] | None, *, flat: bool
+    ) -> Any:
+        """Return one row for each of ours, in the containers that ours came in."""
+        ends = np.cumsum([len(recording) for recording in self.recordings])
+        parts = np.split(rows[:, 0] if flat else rows, ends[:-1])
+        pairs = zip(parts, self.sources, strict=True)
+        held = [frames.frame_like(part, source, labels) for part, source in pairs]
+        return held if self.several else held[0]
+
+
+def read_record(
+    X: Any, *, dt: float | None = None, name: str = "X", timed: bool = True
+) -> Record:
+    """Read one recording or a list of them.
+
+    A time index must agree with `dt`, where that is given. With ``timed=False`` the
+    index is ignored.
+    """
+    several = _is_list_of_recordings(X)
+    sources = list(X) if several else [X]
+    recordings: list[FloatArray] = []
+    segments: list[FloatArray] = []
+    starts: list[int] = []
+    offset = 0
+    for number, source in enumerate(sources):
+        label = f"{name}[{number}]" if several else name
+        values = to_float(source, label)
+        flat, values = values.ndim == 1, values.reshape(len(values), -1)
+        step, breaks = _read_index(source, label, dt) if timed else (None, None)
+        dt = dt or step
+        layout = frames.describe(source, flat, step)
+        if number:
+            _check_alike(sources[0], recordings[0], source, values, label)
+        for start, stop in _unbroken(values, breaks):
+            segments.append(values[start:stop])
+            starts.append(offset + start)
+        recordings.append(values)
+        offset += len(values)
+    return Record(sources, recordings, segments, starts, dt, layout, several)
+
+
+def read_target(y: Any, record: Record) -> Record:
+    """Read `y`, which has one row for each of `record`, and NaN where it is unknown."""
+    if record.several and isinstance(y, list | tuple) and len(y) == len(record.sources):
+        y = _Recordings(y)
+    target = read_record(y, name="y", timed=False)
+    lengths = [list(map(len, each.recordings)) for each in (record, target)]
+    if target.n_rows != record.n_rows or (target.several and lengths[0] != lengths[1]):
+        ours, theirs = (" + ".join(map(str, each)) for each in lengths)
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {ours} and {theirs}. y "
+            "needs one row for each row of X, with NaN where it is unknown."
+        )
+    return target
+
+
+def require_length(record: Record, n_rows: int, needed_by: str) -> None:
+    """Refuse a record in which no segment has `n_rows` rows."""
+    longest = max(map(len, record.segments), default=0)
+    if longest >= n_rows:
+        return
+    need = f"{needed_by} needs at least {n_rows} samples in a row"
+    if longest < max(map(len, record.recordings)):
+        raise ValueError(
+            f"X has too many gaps ({_gap_share(record):.0%} of its rows hold NaN): its "
+            f"longest stretch without one has {longest} sample(s), but {need}. Drop "
+            "empty channels, or interpolate short gaps."
+        )
+    wide = record.n_channels >= n_rows
+    raise ValueError(
+        f"X is too short: it has {longest} sample(s), but {need}."
+        + " Rows are time: if yours are channels, pass the transpose." * wide
+    )
+
+
+def check_plausible(record: Record) -> None:
+    """Point out the likely mistakes in a whole record that is about to be fitted."""
+    n_rows = max(map(len, record.recordings))
+    if record.n_channels >= max(50, 5 * n_rows):
+        raise ValueError(
+            f"X has {n_rows} sample(s) of {record.n_channels} channels, which looks "
+            "like channels × time. Rows are time here: pass the transpose, X.T, or "
+            "for several recordings a list of 2-D arrays."
+        )
+    if record.segments and _gap_share(record) > 0.5:
+        warn(
+            f"X is mostly gaps: {_gap_share(record):.0%} of its rows hold NaN and are "
+            "left out. Drop empty channels, or interpolate short gaps.",
+            InputWarning,
+        )
+    if record.segments and record.n_channels > 1:
+        _check_no_time_column(record)
+
+
+class _Recordings(list[Any]):
+    """A list that is known to hold recordings, whatever their shapes."""
+
+
+def _is_list_of_recordings(X: Any) -> bool:
+    """Tell recordings from rows: equally long 1-D arrays in a list are rows."""
+    if not isinstance(X, list | tuple) or not X:
+        return False
+    first = X[0]
+    if isinstance(X, _Recordings) or frames.library_of(first):
+        return True
+    if isinstance(first, np.ndarray):
+        ragged = first.ndim == 1 and any(np.shape(x) != first.shape for x in X)
+        return first.ndim == 2 or ragged
+    return isinstance(first, list | tuple) and bool(first) and np.ndim(first[0]) == 1
+
+
+def _read_index(
+    source: Any, name: str, dt: float | None
+) -> tuple[float | None, IntArray]:
+    seconds = frames.index_seconds(source)
+    if seconds is None:
+        return None, frames.skipped_rows(source)
+    step, breaks = read_clock(seconds, name)
+    # A few stamps can't tell jitter from another rate, unless the rates are far apart.
+    if step and dt and not same_dt(step, dt) and abs(step / dt - 1) * len(seconds) > 5:
+        raise ValueError(
+            f"dt={dt:g} contradicts the time index of {name}, whose step is {step:g} "
+            "s. Leave dt out to use the index (a float index counts seconds), "
+            "resample, or drop the index with to_numpy()."
+        )
+    return step, breaks
+
+
+def _check_alike(
+    first: Any, first_values: FloatArray, other: Any, values: FloatArray, name: str
+) -> None:
+    if values.shape[1] != first_values.shape[1]:
+        raise ValueError(
+            f"All recordings need the same channels, but the first has "
+            f"{first_values.shape[1]} and {name} has {values.shape[1]}."
+        )
+    if all(frames.library_of(each) and len(each.shape) == 2 for each in (first, other)):
+        ours, theirs = frames.column_labels(first), frames.column_labels(other)
+        if ours != theirs:
+            raise ValueError(
+                "All recordings need the same columns in the same order, but the "
+                f"first has {ours} and {name} has {theirs}."
+            )
+
+
+def _unbroken(values: FloatArray, breaks: IntArray | None) -> list[tuple[int, int]]:
+    """Return the first and past-the-last row of each stretch without NaN or break."""
+    gap = np.isnan(values).any(axis=1)
+    cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
+    cuts.update([] if breaks is None else breaks.tolist())
+    return [(start, stop) for start, stop in pairwise(sorted(cuts)) if not gap[start]]
+
+
+def _gap_share(record: Record) -> float:
+    return 1 - sum(map(len, record.segments)) / record.n_rows
+
+
+def _check_no_time_column(record: Record) -> None:
+    """Refuse a rising column named as time; warn of any other even ramp."""
+    rows = max(record.segments, key=len)[:10_000]
+    if len(rows) < 20:
+        return
+    steps = np.diff(rows, axis=0)
+    for j in np.flatnonzero((steps > 0).all(axis=0)).tolist():
+        label = record.names[j] if record.names else j
+        step = np.median(steps[:, j])
+        mend = (
+            f"Column {label!r} of X looks like a time column: it rises by {step:g} a "
+            "row. Make it the index with set_index, or drop it and pass dt."
+        )
+        first_word = str(label).lower().replace("_", " ").replace("[", " ").split()[:1]
+        if _TIME_NAMES.intersection(first_word):
+            raise ValueError(mend)
+        if np.mean(np.abs(steps[:, j] / step - 1) < 0.01) > 0.9:
+            warn(mend, InputWarning)

@@ -1,0 +1,159 @@
+"""Any container of real numbers as a float64 array, with NaN for what is missing."""
+
+import re
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._numerics.arrays import FloatArray
+from .frames import column_labels, library_of
+
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d. ]*,\d+([eE][-+]?\d+)?\s*")
+
+
+def to_float(data: Any, name: str) -> FloatArray:
+    """Return `data` as a 1-D or 2-D float64 array, without a copy where possible.
+
+    Masked and null entries become NaN. Text, complex numbers, times and infinite
+    values are refused.
+    """
+    if issparse(data):
+        raise TypeError(f"{name} is sparse, but dense data is required: use toarray().")
+    values = _from_frame(data, name) if library_of(data) else _from_array(data, name)
+    if values.ndim not in (1, 2):
+        mend = f" For several recordings, pass list({name})." * (values.ndim == 3)
+        raise ValueError(
+            f"{name} must be 1-D or 2-D with time along the rows, got "
+            f"{data if values.ndim == 0 else f'shape {values.shape}'}.{mend}"
+        )
+    if values.size == 0:
+        what = "feature(s)" if len(values) else "sample(s)"
+        raise ValueError(
+            f"{name} is empty: found 0 {what} (shape={values.shape}) while a minimum "
+            "of 1 is required."
+        )
+    infinite = np.isinf(values)
+    if infinite.any():
+        place = np.argwhere(infinite)[0]
+        column = f", column {place[1]}" if values.ndim == 2 else ""
+        raise ValueError(
+            f"{name} contains an infinite value ({values[tuple(place)]}) at row "
+            f"{place[0]}{column}. Replace it with NaN to mark a gap."
+        )
+    return values
+
+
+def read_table(data: Any, name: str = "X") -> FloatArray:
+    """Return the input of a plain tabular estimator, which must be 2-D."""
+    values = to_float(data, name)
+    if values.ndim == 1:
+        raise ValueError(
+            f"Expected a 2-D {name}, got a 1-D array of {len(values)} values. Reshape "
+            f"your data with {name}.reshape(-1, 1) if it is a single column."
+        )
+    return values
+
+
+def _from_frame(frame: Any, name: str) -> FloatArray:
+    labels = column_labels(frame)
+    if len(frame.shape) == 1:
+        return _from_series(frame, name)
+    if library_of(frame) == "polars":
+        columns = frame.get_columns()
+    elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in frame.dtypes):
+        return np.asarray(frame, dtype=np.float64)
+    else:
+        columns = [column for _, column in frame.items()]
+    values = np.empty(frame.shape)
+    for j, column in enumerate(columns):
+        values[:, j] = _from_series(column, f"Column {labels[j]!r} of {name}")
+    return values
+
+
+def _from_series(series: Any, name: str) -> FloatArray:
+    if library_of(series) == "polars":
+        return _from_array(series.to_numpy(), name)
+    if series.dtype.kind in "mM":
+        raise _holds_times(name, series.dtype)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+        return _from_array(series.to_numpy(), name)
+    if series.dtype.kind in "fiub":
+        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+    return _from_objects(series.astype(object).to_numpy(na_value=np.nan), name)
+
+
+def _from_array(data: Any, name: str) -> FloatArray:
+    if isinstance(data, np.ma.MaskedArray):
+        values = _from_array(data.filled(0), name)
+        return np.where(np.ma.getmaskarray(data), np.nan, values)
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of {name} differ in length. Pass several recordings as a list "
+            "of 2-D arrays or frames."
+        ) from error
+    if values.dtype.kind in "fiub":
+        return values.astype(np.float64, copy=False)
+    if values.dtype.kind == "c":
+        raise _holds_complex(name, values.dtype)
+    if values.dtype.kind in "mM":
+        raise _holds_times(name, values.dtype)
+    if values.dtype.kind == "V":
+        raise ValueError(
+            f"{name} is a structured array ({values.dtype}). Stack its fields as "
+            "columns, or pass pandas.DataFrame(array)."
+        )
+    # Read lists again as they were: one string has made text of all their numbers.
+    return _from_objects(np.array(data, dtype=object), name)
+
+
+def _from_objects(objects: Any, name: str) -> FloatArray:
+    values = np.empty(objects.shape)
+    for place, item in np.ndenumerate(objects):
+        if isinstance(item, str | bytes):
+            raise _holds_text(name, objects)
+        if isinstance(item, complex | np.complexfloating):
+            raise _holds_complex(name, item)
+        missing = not isinstance(item, Real) and str(item) in ("None", "<NA>", "--")
+        try:
+            values[place] = np.nan if missing else float(item)
+        except TypeError as error:
+            raise TypeError(f"{name} holds {item!r}: {error}.") from None
+    return values
+
+
+def _holds_text(name: str, objects: Any) -> ValueError:
+    texts = [(p, t) for p, t in np.ndenumerate(objects) if isinstance(t, str | bytes)]
+    # One bad cell makes a reader keep a whole column as text, so show that cell.
+    place, text = next((pair for pair in texts if not _parses(pair[1])), texts[0])
+    if isinstance(text, str) and _DECIMAL_COMMA.fullmatch(text):
+        mend = "That is a decimal comma: read the file with decimal=','."
+    else:
+        mend = "Convert it to numbers, with NaN for missing values."
+    row = f" at row {place[0]}" if place else ""
+    return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {mend}")
+
+
+def _parses(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _holds_complex(name: str, what: Any) -> ValueError:
+    return ValueError(
+        f"Complex data not supported: {name} holds complex values ({what}). Pass the "
+        "real and imaginary parts as two channels."
+    )
+
+
+def _holds_times(name: str, dtype: Any) -> ValueError:
+    return ValueError(
+        f"{name} holds times ({dtype}), not measurements. Make the time column the "
+        "index with set_index, or drop it and pass dt."
+    )

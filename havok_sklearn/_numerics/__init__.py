@@ -1,0 +1,1 @@
+"""Numerics on plain arrays. Nothing here imports an estimator or scikit-learn."""

@@ -1,0 +1,94 @@
+"""Checks of parameter values.
+
+scikit-learn's ``check_scalar`` lets NaN, infinity and ``True`` through; these don't.
+Each check returns the value as a plain Python type, and raises a ValueError that
+names the parameter, what it may be and what it was.
+"""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, NoReturn
+
+import numpy as np
+
+
+class _ParameterError(ValueError, TypeError):
+    """A bad value or a bad type: as in scikit-learn, catching either works."""
+
+
+def refuse(name: str, value: Any, *allowed: str) -> NoReturn:
+    """Raise the error for a parameter that is none of `allowed`."""
+    *first, last = allowed
+    wanted = f"{', '.join(first)} or {last}" if first else last
+    shown = value.item() if isinstance(value, np.generic) else value
+    raise _ParameterError(f"{name} must be {wanted}, got {shown!r}.")
+
+
+def is_integer(value: Any) -> bool:
+    """Tell whether `value` is a Python or NumPy integer, and not a bool."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether `value` is a finite real number, and not a bool."""
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    return real and math.isfinite(value)
+
+
+def is_option(value: Any, options: Sequence[str | None]) -> bool:
+    """Tell whether `value` is one of some strings or None; safe for arrays."""
+    return (value is None or isinstance(value, str)) and value in options
+
+
+def check_integer(
+    name: str, value: Any, *, minimum: int = 1, options: Sequence[str | None] = ()
+) -> Any:
+    """Return an integer of at least `minimum`, or one of `options`."""
+    if is_option(value, options):
+        return value
+    if not is_integer(value) or value < minimum:
+        refuse(name, value, f"an integer of at least {minimum}", *map(repr, options))
+    return int(value)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    minimum: float = 0.0,
+    maximum: float = math.inf,
+    exclude_minimum: bool = False,
+    options: Sequence[str | None] = (),
+) -> Any:
+    """Return a finite float from `minimum` to `maximum`, or one of `options`."""
+    if is_option(value, options):
+        return value
+    inside = is_number(value) and minimum <= value <= maximum
+    if not inside or (exclude_minimum and value == minimum):
+        wanted = "a finite number"
+        if minimum > -math.inf:
+            wanted += f" {'above' if exclude_minimum else 'of at least'} {minimum:g}"
+        if maximum < math.inf:
+            wanted += f" and at most {maximum:g}"
+        refuse(name, value, wanted, *map(repr, options))
+    return float(value)
+
+
+def check_option(name: str, value: Any, options: Sequence[str | None]) -> Any:
+    """Return `value`, which must be one of `options`."""
+    if not is_option(value, options):
+        refuse(name, value, *map(repr, options))
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value`, which must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        refuse(name, value, "True", "False")
+    return bool(value)
+
+
+def check_dt(value: Any) -> float | None:
+    """Return the sampling interval in seconds, or None."""
+    return check_number("dt", value, exclude_minimum=True, options=[None])

@@ -1,0 +1,80 @@
+"""Targets and scores that cope with gaps, any units and diverged forecasts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._input import Record, to_float
+from ._numerics.arrays import FloatArray
+
+# A search ranks NaN and -inf unpredictably, so a diverged forecast scores this.
+SCORE_FLOOR = -1e12
+
+
+def future_states(record: Record, states: Sequence[int], horizon: int) -> FloatArray:
+    """Return the states `horizon` rows later; NaN where a gap or the end is between."""
+    future = np.full((record.n_rows, len(states)), np.nan)
+    for start, segment in zip(record.starts, record.segments, strict=True):
+        later = segment[horizon:, states]
+        future[start : start + len(later)] = later
+    return future
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> FloatArray | None:
+    """Return one non-negative weight for each row, or None."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = to_float(sample_weight, "sample_weight")
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one value for each of the {n_rows} rows, got shape "
+            f"{weights.shape}."
+        )
+    if not (weights >= 0).all():
+        raise ValueError(f"sample_weight must not be negative, got {weights.min()}.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; some weight is needed.")
+    return weights
+
+
+def scored_rows(record: Record, target: FloatArray) -> Any:
+    """Return a mask of the rows that are no gap and have a target."""
+    scored = np.zeros(record.n_rows, dtype=bool)
+    for span in record.spans:
+        scored[span] = True
+    scored &= ~np.isnan(target).any(axis=1)
+    if not scored.any():
+        raise ValueError(
+            f"None of the {record.n_rows} sample(s) of X can be scored: each is a gap "
+            "or lacks a target. Without y, a segment must be longer than the horizon."
+        )
+    return scored
+
+
+def r2(target: FloatArray, estimate: FloatArray, weights: FloatArray | None) -> float:
+    """Return R², averaged over the columns and no lower than `SCORE_FLOOR`.
+
+    As in scikit-learn, a constant column scores 1 if it is matched, and else 0.
+    """
+    if estimate.shape != target.shape:
+        raise ValueError(
+            f"y has {target.shape[1]} column(s), but the model predicts "
+            f"{estimate.shape[1]}."
+        )
+    scores = []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for truth, guess in zip(target.T, estimate.T, strict=True):
+            # Scaled first: the squares of 1e-160 or 1e160 are not floats.
+            spread = np.ptp(truth)
+            scale = spread or abs(truth[0]) or 1.0
+            error = np.average(((guess - truth) / scale) ** 2, weights=weights)
+            centred = (truth - np.average(truth, weights=weights)) / scale
+            variance = np.average(centred**2, weights=weights) if spread else 0.0
+            if variance or not error < -SCORE_FLOOR:
+                scores.append(1 - error / (variance or 1.0))
+            else:
+                scores.append(float(error < 1e-24))
+    return float(np.fmax(np.mean(scores), SCORE_FLOOR))
