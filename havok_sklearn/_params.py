@@ -92,3 +92,28 @@ def check_flag(name: str, value: Any) -> bool:
 def check_dt(value: Any) -> float | None:
     """Return the sampling interval in seconds, or None."""
     return check_number("dt", value, exclude_minimum=True, options=[None])
+
+
+def check_rank(value: Any) -> int | float | str:
+    """Return a number of coordinates, a share of the energy or the name of a rule."""
+    rules = ["auto", "elbow", "gavish-donoho"]
+    if is_option(value, rules):
+        return str(value)
+    if is_integer(value) and value >= 1:
+        return int(value)
+    if is_number(value) and 0 < value < 1:
+        return float(value)
+    refuse("rank", value, "a positive integer", "a share in (0, 1)", *map(repr, rules))
+
+
+def check_threshold(value: Any) -> Any:
+    """Return "auto", one threshold, or an array with one for each equation."""
+    if is_option(value, ["auto"]):
+        return value
+    several = isinstance(value, list | tuple) or np.ndim(value) == 1
+    if not all(
+        is_number(each) and each >= 0 for each in (value if several else [value])
+    ):
+        wanted = "a finite number of at least 0", "one such number for each equation"
+        refuse("threshold", value, *wanted, "'auto'")
+    return np.array(value, dtype=np.float64) if several else float(value)

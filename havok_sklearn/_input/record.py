@@ -98,12 +98,13 @@ class Record:
             rows[span] = function(segment)
         return rows
 
-    def restore(
-        self, rows: FloatArray, labels: Sequence[Any] | None, *, flat: bool
-    ) -> Any:
+    def split(self, rows: Any) -> list[Any]:
+        """Cut an array with one row for each of ours into the recordings."""
+        return np.split(rows, np.cumsum([len(x) for x in self.recordings])[:-1])
+
+    def restore(self, rows: Any, labels: Sequence[Any] | None, *, flat: bool) -> Any:
         """Return one row for each of ours, in the containers that ours came in."""
-        ends = np.cumsum([len(recording) for recording in self.recordings])
-        parts = np.split(rows[:, 0] if flat else rows, ends[:-1])
+        parts = self.split(rows[:, 0] if flat else rows)
         pairs = zip(parts, self.sources, strict=True)
         held = [frames.frame_like(part, source, labels) for part, source in pairs]
         return held if self.several else held[0]

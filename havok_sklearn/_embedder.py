@@ -1,0 +1,227 @@
+"""Time-delay embedding as a transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import Estimator, all_or_nothing, check_channels, input_names
+from ._input import check_plausible, read_record, read_table, require_length
+from ._numerics.arrays import FloatArray
+from ._numerics.hankel import Hankel, check_width
+from ._numerics.linalg import check_memory, one_blas_thread
+from ._numerics.products import window_span, windows
+from ._numerics.svd import HankelSVD
+from ._numerics.warmup import factor_scores, window_factors
+from ._params import check_integer, check_option
+
+# Delay vectors up to this long are completed from their whole covariance.
+_FACTORS = 256
+
+
+class HankelEmbedder(TransformerMixin, Estimator):
+    """Replace each row of a time series with its delay vector.
+
+    A delay vector lists the samples of a window oldest first, with the channels side
+    by side inside each sample. Row t holds the window that ends at row t.
+
+    Parameters
+    ----------
+    n_delays : int, default=10
+        Samples in a window, the newest included. 1 leaves X as it is.
+    lag : int, default=1
+        Rows between two samples of a window.
+    padding : {"estimate", "edge", "nan", "drop"}, default="estimate"
+        What stands for the history that the first rows of a recording, and those after
+        a gap, lack. "estimate" is its best linear estimate from the history that they
+        have, "edge" repeats the first sample, and "nan" leaves it open. "drop" omits
+        those rows and the gaps, which gives the transposed Hankel matrix; it has fewer
+        rows than y, so it suits no supervised Pipeline.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        Channels seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Notes
+    -----
+    A row with NaN is a gap, and comes out as NaN. A list of recordings comes out as
+    one array, recording after recording, so that any estimator can follow.
+
+    Examples
+    --------
+    >>> from havok_sklearn import HankelEmbedder
+    >>> HankelEmbedder(3, padding="edge").fit_transform([1.0, 2.0, 4.0, 8.0])
+    array([[1., 1., 1.],
+           [1., 1., 2.],
+           [1., 2., 4.],
+           [2., 4., 8.]])
+    """
+
+    def __init__(
+        self, n_delays: int = 10, *, lag: int = 1, padding: str = "estimate"
+    ) -> None:
+        self.n_delays = n_delays
+        self.lag = lag
+        self.padding = padding
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the mean and covariance of the windows, which "estimate" needs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted embedder.
+        """
+        n_delays = check_integer("n_delays", self.n_delays)
+        lag = check_integer("lag", self.lag)
+        check_option("padding", self.padding, ["estimate", "edge", "nan", "drop"])
+        record = read_record(X)
+        check_plausible(record)
+        check_width(n_delays, record.n_channels)
+        if self.padding in ("estimate", "drop"):
+            needed_by = f"a window with n_delays={n_delays} and lag={lag}"
+            require_length(record, window_span(n_delays, lag), needed_by)
+        check_channels(self, record, reset=True)
+
+        if self.padding != "estimate" or n_delays == 1:
+            return self._adopt(n_delays, lag)
+        with one_blas_thread():
+            hankel = Hankel(record.segments, n_delays, lag, by_channel=True)
+            count = _FACTORS if hankel.width <= 4 * _FACTORS else _FACTORS // 4
+            spectrum = HankelSVD(hankel).resolved(count).leading(count)
+        factors, noise = window_factors(spectrum, hankel.n_rows)
+        return self._adopt(n_delays, lag, hankel, factors, noise)
+
+    def transform(self, X: Any) -> FloatArray:
+        """Return the delay vector of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_delays * n_channels)
+            With ``padding="drop"``, only the rows that have a complete window.
+        """
+        check_is_fitted(self)
+        record = read_record(X)
+        check_channels(self, record, reset=False)
+        width = self._n_delays * record.n_channels
+        check_memory(record.n_rows, width)
+        if self._padding != "drop":
+            return record.map(self._embed, width)
+        span = window_span(self._n_delays, self._lag)
+        require_length(record, span, f"padding='drop' with n_delays={self._n_delays}")
+        complete = [x for x in record.segments if len(x) >= span]
+        views = [windows(x, self._n_delays, self._lag) for x in complete]
+        return np.concatenate(views).reshape(-1, width)
+
+    def inverse_transform(self, X: Any) -> FloatArray:
+        """Return the series that delay vectors came from.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_delays * n_channels)
+            Delay vectors.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_channels)
+            The newest sample of each row. With ``padding="drop"``, X is taken as the
+            Hankel matrix of one recording, and each sample is the mean of its copies:
+            the whole recording, with its dropped rows.
+        """
+        check_is_fitted(self)
+        vectors = read_table(X)
+        n_delays, n_channels = self._n_delays, self.n_features_in_
+        if vectors.shape[1] != n_delays * n_channels:
+            raise ValueError(
+                f"X has {vectors.shape[1]} features, but delay vectors of {n_delays} "
+                f"samples and {n_channels} channel(s) have {n_delays * n_channels}."
+            )
+        samples = vectors.reshape(len(vectors), n_delays, n_channels)
+        if self._padding != "drop":
+            return samples[:, -1].copy()
+        total = np.zeros((len(vectors) + (n_delays - 1) * self._lag, n_channels))
+        copies = np.zeros((len(total), 1))
+        for delay in range(n_delays):
+            rows = slice(delay * self._lag, delay * self._lag + len(vectors))
+            total[rows] += samples[:, delay]
+            copies[rows] += 1
+        return total / np.where(copies > 0, copies, np.nan)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Return the names of the output columns, such as ``x0[t-2]`` and ``x0[t]``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The channels' names. By default, those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each entry of a delay vector.
+        """
+        check_is_fitted(self)
+        channels = input_names(self, input_features)
+        ages = range((self._n_delays - 1) * self._lag, -1, -self._lag)
+        names = [
+            f"{c}[t-{age}]" if age else f"{c}[t]" for age in ages for c in channels
+        ]
+        return np.array(names, dtype=object)
+
+    def _adopt(
+        self,
+        n_delays: int,
+        lag: int,
+        hankel: Hankel | None = None,
+        factors: FloatArray | None = None,
+        noise: float = 1.0,
+    ) -> Self:
+        """Take on a window, and the model that completes it in warm-up rows."""
+        self._n_delays, self._lag, self._padding = n_delays, lag, self.padding
+        self._warm_up: dict[str, Any] = {}
+        if hankel is not None:
+            self.n_features_in_ = hankel.n_channels
+            self._warm_up = {
+                "offset": hankel.offset,
+                "scale": hankel.scale,
+                "mean": hankel.mean,
+                "factors": factors,
+                "noise": noise,
+            }
+        return self
+
+    def _embed(self, x: FloatArray) -> FloatArray:
+        n_delays, lag = self._n_delays, self._lag
+        missing = (n_delays - 1) * lag
+        filler = x[0] if self._padding == "edge" else np.full(x.shape[1], np.nan)
+        padded = np.vstack([np.tile(filler, (missing, 1)), x])
+        vectors = np.array(windows(padded, n_delays, lag), order="C")
+        if self._warm_up:
+            head = vectors[:missing]
+            np.copyto(head, self._estimate(x[:missing]), where=np.isnan(head))
+        return vectors.reshape(len(x), -1)
+
+    def _estimate(self, head: FloatArray) -> FloatArray:
+        """Return the expected window of each warm-up row."""
+        keys = "offset", "scale", "mean", "factors", "noise"
+        offset, scale, mean, factors, noise = (self._warm_up[key] for key in keys)
+        scores = factor_scores((head - offset) / scale, mean, factors, noise, self._lag)
+        shape = len(head), self._n_delays, len(offset)
+        return (mean + scores @ factors).reshape(shape) * scale + offset

@@ -1,0 +1,77 @@
+"""What a HAVOK fit or forecast tells the user when its result can't be trusted."""
+
+import numpy as np
+
+from ._numerics.arrays import FloatArray
+from ._numerics.order import Order
+from ._warn import warn
+from .exceptions import FitWarning, ForecastWarning
+
+# Section 4.2.1 of Geier, Stender and Hoffmann (2023).
+_DERIVATIVE_LIMIT = 0.01
+
+
+def check_order(order: Order, rank: object, n_delays: int) -> None:
+    """Warn of a record without signal, and of a rank that reaches into its noise."""
+    if not order.n_signal:
+        outcome = (
+            f"The modes of rank={rank!r} describe noise."
+            if order.rank
+            else "The model has no states, and predicts the mean."
+        )
+        warn(
+            f"There are no dynamics to find: with n_delays={n_delays}, X looks like a "
+            f"constant or white noise. {outcome}",
+            FitWarning,
+        )
+    elif order.asked - order.n_forcing > order.n_signal:
+        named = f"rank={rank!r}" + f" ({order.asked})" * (rank != order.asked)
+        outcome = (
+            f"The others are rounding error, so rank_ is {order.rank}."
+            if order.rank < order.asked
+            else "The other modes describe noise, and are kept from growing."
+        )
+        warn(
+            f"{named} is above the signal's own rank: with n_delays={n_delays}, only "
+            f"{order.n_signal} coordinate(s) stand out from the noise. {outcome} Lower "
+            "the rank, or lengthen the window.",
+            FitWarning,
+        )
+
+
+def check_derivative(error: float, upsample: int) -> None:
+    """Warn if central differences don't integrate back to the coordinates."""
+    if error > _DERIVATIVE_LIMIT:
+        warn(
+            f"The derivatives are inaccurate: integrated again, they miss the "
+            f"coordinates by {error:.1%} (nMAE), above {_DERIVATIVE_LIMIT:.0%}. The "
+            "record is sampled too coarsely for central differences, so frequencies "
+            f"come out low. Use derivative='auto', or upsample={10 * upsample}.",
+            FitWarning,
+        )
+
+
+def check_nyquist(flips: FloatArray, dt: float) -> None:
+    """Warn of a lasting mode at the Nyquist frequency, which no real A can hold."""
+    if (flips < -0.9).any():
+        warn(
+            f"The record has a mode at the Nyquist frequency, {0.5 / dt:g} Hz. "
+            "eigenvalues_, forecasts and exports hold it, but A_ can show only its "
+            "decay. Sample faster, or filter it out.",
+            FitWarning,
+        )
+
+
+def check_bounded(
+    rows: FloatArray, given: FloatArray, offset: FloatArray, scale: FloatArray
+) -> None:
+    """Warn if `rows` lie far outside both the `given` states and the fitted range."""
+    reach = np.maximum(scale, np.abs(given - offset).max())
+    wild = ~(np.abs(rows - offset) <= 1e6 * reach).all(axis=1)
+    if wild.any():
+        warn(
+            f"The model diverges: by its row {np.argmax(wild)} the output is more than "
+            "a million times the range of the data. Check eigenvalues_ for growing "
+            "modes, and try a lower rank or a shorter horizon.",
+            ForecastWarning,
+        )

@@ -1,0 +1,180 @@
+"""Running a fitted HAVOK model on a segment: coordinates, forecasts and simulation."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import FloatArray
+from .hankel import block_rows
+from .products import WindowFilter, window_span
+from .statespace import run, square_part
+from .warmup import factor_scores, score_weights
+
+Closure = Callable[[FloatArray], FloatArray]
+
+
+@dataclass(frozen=True)
+class DelayModel:
+    """The arrays of a fitted model. Segments go in and out in measurement units.
+
+    Within, samples are ``(x - offset) / scale``, and the coordinates of a window are
+    ``(window - mean) @ encoder``. `factors` and `noise` complete warm-up windows.
+    `step` forecasts the next coordinates from ``[1, v, u]``, and `output` reads the
+    states off the same. `driven` is the step of the states alone when the forcing is
+    given.
+    """
+
+    n_delays: int
+    lag: int
+    states: list[int]
+    controls: list[int]
+    offset: FloatArray
+    scale: FloatArray
+    mean: FloatArray
+    factors: FloatArray
+    noise: float
+    encoder: FloatArray
+    step: FloatArray
+    driven: FloatArray
+    output: FloatArray
+
+    @property
+    def span(self) -> int:
+        """The rows from the first sample of a window to its last."""
+        return window_span(self.n_delays, self.lag)
+
+    def coordinates(self, x: FloatArray, columns: slice = slice(None)) -> FloatArray:
+        """Return some of the coordinates at each row."""
+        weights = self.encoder[:, columns]
+        rows = np.empty((len(x), weights.shape[1]))
+        for span, block in self._filtered(x, weights):
+            rows[span] = block
+        return rows
+
+    def predict(
+        self, x: FloatArray, horizon: int, closure: Closure | None
+    ) -> FloatArray:
+        """Return for each row the states `horizon` rows later."""
+        rows = np.empty((len(x), len(self.states)))
+        if closure is not None:
+            for span, v in self._filtered(x, self.encoder):
+                u = self._planned(x, span, horizon)
+                for ahead in range(horizon):
+                    v = self._advance(v, u[ahead : ahead + len(v)], closure)
+                rows[span] = _apply(self.output, v, u[horizon - 1 :])
+            return self._to_units(rows)
+
+        constant, gain, taps = self._unrolled(horizon)
+        planned = WindowFilter(taps, horizon, 1, causal=True) if self.controls else None
+        for span, block in self._filtered(x, self.encoder @ gain.T):
+            rows[span] = block + constant
+            if planned:
+                rows[span] += planned(self._planned(x, span, horizon))
+        return self._to_units(rows)
+
+    def forecast(
+        self, x: FloatArray, future: FloatArray, closure: Closure | None
+    ) -> FloatArray:
+        """Return the states after `x`, one row for each of the controls `future`."""
+        last = x[-self.span :]
+        *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
+        u = self._inputs(np.vstack([x[-1, self.controls], future]))
+        if closure is None:
+            drive = _apply(self.step, np.zeros((len(future), len(self.step))), u[:-1])
+            path = run(square_part(self.step), v[-1], drive)
+        else:
+            path, v = np.empty((len(future), len(self.step))), v[-1:]
+            for t in range(len(future)):
+                path[t] = v = self._advance(v, u[t : t + 1], closure)
+        return self._to_units(_apply(self.output, path, u[1:]))
+
+    def simulate(self, x: FloatArray) -> FloatArray:
+        """Return the states from the first window on, driven by forcing and controls.
+
+        The rows before the end of that window are the measured ones.
+        """
+        rows = np.zeros((len(x), len(self.states)))
+        n, last = len(self.driven), None
+        bias, square, pushes = np.hsplit(self.driven, [1, 1 + n])
+        for span, v in self._filtered(x, self.encoder, warm_up=False):
+            start = span.start
+            if last is not None:
+                start, v = start - 1, np.vstack([last, v])
+            u = self._inputs(x[start : span.stop, self.controls])
+            given = np.hstack([v[:-1, n:], u[:-1], v[1:, n:]])
+            v[1:, :n] = run(square, v[0, :n], bias.T + given @ pushes.T)
+            rows[start : span.stop], last = _apply(self.output, v, u), v[-1]
+        rows = self._to_units(rows)
+        rows[: self.span - 1] = x[: self.span - 1, self.states]
+        return rows
+
+    def for_measured_controls(self, model: FloatArray) -> FloatArray:
+        """Return a map of ``[1, v, u]`` that takes u in measurement units."""
+        model, first = model.copy(), 1 + len(self.step)
+        model[:, first:] /= self.scale[self.controls]
+        model[:, 0] -= model[:, first:] @ self.offset[self.controls]
+        return model
+
+    def output_in_units(self) -> FloatArray:
+        """Return `output` with the controls and the states in measurement units."""
+        output = self.for_measured_controls(self.output)
+        output *= self.scale[self.states, np.newaxis]
+        output[:, 0] += self.offset[self.states]
+        return output
+
+    def _filtered(
+        self, x: FloatArray, weights: FloatArray, *, warm_up: bool = True
+    ) -> Iterator[tuple[slice, FloatArray]]:
+        """Yield rows of `x` and ``(window - mean) @ weights`` at them, in blocks."""
+        first = self.span - 1
+        if warm_up and first:
+            head = (x[:first] - self.offset) / self.scale
+            scores = factor_scores(head, self.mean, self.factors, self.noise, self.lag)
+            gains = score_weights(self.factors, self.noise, weights)
+            yield slice(0, len(head)), scores @ gains
+        product = WindowFilter(weights, self.n_delays, self.lag, causal=True)
+        shift, size = self.mean @ weights, block_rows(self.n_delays, self.lag)
+        for start in range(first, len(x), size):
+            samples = (x[start - first : start + size] - self.offset) / self.scale
+            yield slice(start, min(start + size, len(x))), product(samples) - shift
+
+    def _unrolled(self, horizon: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the forecast's constant, and its gains on v and on the controls."""
+        rank = len(self.step)
+        constant, gain = self.output[:, 0].copy(), self.output[:, 1 : 1 + rank]
+        taps = np.zeros((horizon, len(self.controls), len(self.states)))
+        # The controls of the target's own row are not known yet, so the last is held.
+        taps[-1] = self.output[:, 1 + rank :].T
+        for ahead in reversed(range(horizon)):
+            through = gain @ self.step
+            constant += through[:, 0]
+            gain = through[:, 1 : 1 + rank]
+            taps[ahead] += through[:, 1 + rank :].T
+        return constant, gain, taps.reshape(-1, len(self.states))
+
+    def _planned(self, x: FloatArray, span: slice, horizon: int) -> FloatArray:
+        rows = np.minimum(np.arange(span.start, span.stop + horizon - 1), len(x) - 1)
+        return self._inputs(x[np.ix_(rows, np.array(self.controls, dtype=np.intp))])
+
+    def _advance(self, v: FloatArray, u: FloatArray, closure: Closure) -> FloatArray:
+        following = _apply(self.step, v, u)
+        # A regressor refuses values that a diverged forecast has made.
+        sane = (np.abs(v) < 1e30).all(axis=1)
+        if sane.any():
+            following[sane] += closure(np.hstack([v, u])[sane])
+        return following
+
+    def _inputs(self, u: FloatArray) -> FloatArray:
+        return (u - self.offset[self.controls]) / self.scale[self.controls]
+
+    def _to_units(self, rows: FloatArray) -> FloatArray:
+        rows *= self.scale[self.states]
+        rows += self.offset[self.states]
+        return rows
+
+
+def _apply(model: FloatArray, v: FloatArray, u: FloatArray) -> FloatArray:
+    """Return ``model @ [1, v, u]`` for each row."""
+    split = 1 + v.shape[1]
+    return model[:, 0] + v @ model[:, 1:split].T + u @ model[:, split:].T

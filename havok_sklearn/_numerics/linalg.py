@@ -1,0 +1,96 @@
+"""Small pieces of dense linear algebra that several methods need."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import numpy as np
+from scipy import linalg
+from threadpoolctl import ThreadpoolController
+
+from .arrays import FloatArray
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Run BLAS on one thread: on our small blocks, more only wait for each other.
+
+    The limit is global, so of several Python threads the last to leave lifts it.
+    """
+    global _holders
+    with _lock:
+        if not _holders:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def check_memory(n_rows: int, width: int) -> None:
+    """Refuse to form a Hankel matrix that is larger than the machine's memory."""
+    try:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Windows, where allocation fails by itself
+        return
+    if 8 * n_rows * width > memory:
+        raise ValueError(
+            f"The Hankel matrix would be {n_rows} × {width}, or "
+            f"{8e-9 * n_rows * width:.0f} GB, and this machine has {1e-9 * memory:.0f} "
+            "GB. HAVOKModel fits without forming it; or use fewer delays with a larger "
+            "lag, or transform the record in parts."
+        )
+
+
+def power_of_two(size: FloatArray) -> FloatArray:
+    """Return a scale near `size` that divides without rounding; 1 for 0."""
+    return np.ldexp(1.0, np.frexp(size)[1])
+
+
+def gram_root(gram: FloatArray) -> FloatArray:
+    """Return a square R with ``R.T @ R = gram``, each column accurate at its own size.
+
+    This stands in for the R of a QR where the columns are nearly orthogonal.
+    Directions lost in the rounding of `gram` become zero rows.
+    """
+    norms = np.sqrt(np.maximum(np.diag(gram), 0))
+    safe = np.where(norms > 0, norms, 1.0)
+    values, vectors = np.linalg.eigh(gram / safe / safe[:, np.newaxis])
+    values[values < 1e-13] = 0
+    return (vectors * np.sqrt(values)).T * norms
+
+
+def triangular_factor(blocks: Iterable[FloatArray], width: int) -> FloatArray:
+    """Return the square R of a Householder QR of some row blocks, one at a time."""
+    factor = np.zeros((width, width), order="F")
+    for block in blocks:
+        factor = linalg.lapack.dtpqrt(0, min(width, 32), factor, block)[0]
+    return factor
+
+
+def orient(vectors: FloatArray) -> FloatArray:
+    """Flip rows so that the last of their large entries is positive.
+
+    The largest entry would not do: delay modes are symmetric or antisymmetric, so
+    rounding would decide between their two ends.
+    """
+    size = np.abs(vectors)
+    large = size >= 0.6 * size.max(axis=1, keepdims=True, initial=0)
+    last = vectors.shape[1] - 1 - np.argmax(large[:, ::-1], axis=1)
+    negative = vectors[np.arange(len(vectors)), last] < 0
+    return np.where(negative[:, np.newaxis], -vectors, vectors)

@@ -1,0 +1,149 @@
+"""Affine models ``[1, v, u] -> v``, in continuous and in discrete time.
+
+A model is one matrix with a row for each coordinate, and columns for the bias, the
+coordinates v and the controls u. Time counts in samples, and controls are held from
+one sample to the next. A `rate` gives dv/dt; a `step` gives the next v.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from .arrays import BoolArray, ComplexArray, FloatArray
+from .jit import compiled
+
+
+def square_part(model: FloatArray) -> FloatArray:
+    """Return a view of the columns that multiply the coordinates."""
+    return model[:, 1 : 1 + len(model)]
+
+
+def split(model: FloatArray, n_states: int) -> tuple[FloatArray, FloatArray]:
+    """Return the columns of the first `n_states` coordinates, and all the others."""
+    states = slice(1, 1 + n_states)
+    return model[:, states].copy(), np.delete(model, states, axis=1)
+
+
+def standstill(model: FloatArray) -> FloatArray:
+    """Return the step of the same shape that leaves v as it is."""
+    return np.eye(*model.shape, k=1)
+
+
+def exponential(rate: FloatArray) -> FloatArray:
+    """Return the exact step of a rate."""
+    full = np.zeros((rate.shape[1], rate.shape[1]))
+    full[1 : 1 + len(rate)] = rate
+    return linalg.expm(full)[1 : 1 + len(rate)]
+
+
+def logarithm(change: FloatArray) -> FloatArray:
+    """Return the rate whose step is ``standstill + change``.
+
+    It is ``g(Δ) @ change`` with g(δ) = log(1 + δ) / δ. Only the small remainder of g
+    goes through eigenvectors, so nearly defective maps, such as those of trends, keep
+    their digits. A negative eigenvalue of the step has no real logarithm, and yields
+    that of its magnitude.
+    """
+    square = square_part(change)
+    values, vectors = np.linalg.eig(square)
+    values = values.astype(complex)
+    small = np.abs(values) < 1e-3
+    safe = np.where(small, 1.0, values)
+    multipliers = np.where(np.abs(1 + safe) < 1e-12, 1e-12, 1 + safe)
+    series = values**2 * (1 / 3 - values / 4 + values**2 / 5)
+    remainder = np.where(small, series, np.log(multipliers) / safe - 1 + safe / 2)
+    rest = _from_modes(vectors, remainder)
+    return change - square @ change / 2 + rest @ change
+
+
+def flipping(step: FloatArray) -> FloatArray:
+    """Return the negative eigenvalues of a step: modes at the Nyquist frequency."""
+    values = np.linalg.eigvals(square_part(step))
+    return values.real[(values.imag == 0) & (values.real < -1e-12)]
+
+
+def eigenvalues(square: FloatArray, flips: FloatArray) -> ComplexArray:
+    """Return the eigenvalues of a rate by rising frequency, with `flips` at Nyquist."""
+    values = np.linalg.eigvals(square).astype(complex)
+    for flip in flips[: len(values)]:
+        values[np.argmin(np.abs(values - np.log(-flip)))] += 1j * np.pi
+    return values[np.lexsort((-values.imag, -values.real, np.abs(values.imag)))]
+
+
+def damp_spurious(square: FloatArray, n_signal: int, n_rows: int) -> FloatArray:
+    """Mirror the growing modes that noise has made into decaying ones.
+
+    Those are the modes that live mostly past the first `n_signal` coordinates, or
+    that grow too little within `n_rows` for the record to show it.
+    """
+    values, vectors = np.linalg.eig(square)
+    shares = np.abs(vectors * np.linalg.pinv(vectors).T)
+    in_noise = shares[n_signal:].sum(axis=0) > 0.5 * shares.sum(axis=0)
+    spurious = (values.real > 0) & (in_noise | (values.real * n_rows < 0.1))
+    return square - _from_modes(vectors, 2 * values.real * spurious)
+
+
+def mirror(square: FloatArray, vectors: ComplexArray, which: BoolArray) -> FloatArray:
+    """Mirror `which` of a step's modes, given by its eigenvectors, in the unit circle."""
+    values = np.sum(vectors.conj() * (square @ vectors), axis=0)
+    inside = values / np.where(which, np.abs(values) ** 2, 1.0)
+    return square + _from_modes(vectors, inside - values)
+
+
+def forced_step(rate: FloatArray, step: FloatArray, n_states: int) -> FloatArray:
+    """Return the step of the first `n_states` when the other coordinates are given.
+
+    Its columns are those of `step`, then the given coordinates at the next sample.
+    Between two samples these follow their own equations, plus the constant push that
+    lands them on the next. That is exact for a closed model at any sampling rate,
+    where holding or interpolating them is not.
+    """
+    push = exponential(np.hstack([rate, np.eye(len(rate))[:, n_states:]]))
+    push = push[:, rate.shape[1] :]
+    gain = push[:n_states] @ np.linalg.pinv(push[n_states:])
+    return np.hstack([step[:n_states] - gain @ step[n_states:], gain])
+
+
+def interpolating_inputs(
+    A: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return B and D for inputs that vary between samples, if the model shows they do.
+
+    Reading a smooth input as a held one puts half a sample of lead into the model. It
+    shows as a feedthrough, or as a velocity that jumps with the force, of just the size
+    that linear interpolation explains. Otherwise B and D are returned as they are.
+    """
+    n = len(A)
+    chain = np.eye(3 * n, k=n)
+    chain[:n, :n] = A
+    _, held, ramped = np.hsplit(linalg.expm(chain)[:n], 3)
+    smooth = np.linalg.lstsq(held, B, rcond=None)[0]
+    lead = C @ ramped @ smooth
+    explains_feedthrough = linalg.norm(D - lead) < 0.7 * linalg.norm(lead)
+    explains_jump = linalg.norm(C @ smooth) < 0.3 * linalg.norm(C @ B)
+    if not (explains_feedthrough or explains_jump):
+        return B, D
+    return smooth, D - lead if D.any() else D
+
+
+def run(square: FloatArray, start: FloatArray, drive: FloatArray) -> FloatArray:
+    """Return the states after `start` of ``v' = square @ v + drive[t]``."""
+    states = np.array(drive, order="C")
+    _accumulate(np.array(square, order="C"), np.array(start), states)
+    return states
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _accumulate(square: FloatArray, start: FloatArray, states: FloatArray) -> None:
+    previous = start
+    for t in range(len(states)):
+        for i in range(len(start)):
+            total = 0.0
+            for j in range(len(start)):
+                total += square[i, j] * previous[j]
+            states[t, i] += total
+        previous = states[t]
+
+
+def _from_modes(vectors: ComplexArray, values: ComplexArray) -> FloatArray:
+    """Return the real part of the matrix with these eigenvectors and eigenvalues."""
+    return np.linalg.lstsq(vectors.T, (vectors * values).T, rcond=1e-15)[0].T.real

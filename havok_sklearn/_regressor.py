@@ -1,0 +1,278 @@
+"""Sparse linear regression by sequentially thresholded least squares."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import Estimator, all_or_nothing, check_columns
+from ._input import read_record, read_table, read_target, to_float
+from ._numerics.arrays import BoolArray, FloatArray
+from ._numerics.linalg import power_of_two, triangular_factor
+from ._numerics.sparse import (
+    CANDIDATES,
+    SubsetSolver,
+    least_squares,
+    pareto_thresholds,
+    threshold_path,
+)
+from ._params import check_flag, check_integer, check_number, check_threshold
+from ._scoring import check_sample_weight, r2, scored_rows
+
+DEFAULT_TOLERANCE = 1e-4
+_BLOCK = 4096
+
+Blocks = Callable[[], Iterable[tuple[FloatArray, FloatArray, FloatArray | None]]]
+
+
+class SparseLinearRegressor(RegressorMixin, Estimator):
+    """Least squares that drops small coefficients, as SINDy does.
+
+    pysindy's ``STLSQ`` picks each target's terms from the R factor of the problem, and
+    least squares then refits them at full precision.
+
+    Parameters
+    ----------
+    threshold : float, array-like of shape (n_targets,) or "auto", default=0.0
+        Coefficients smaller than this are dropped. "auto" tries 100 values from 1e-4
+        to 1 for each target, and takes the largest whose nMAE stays below `tolerance`,
+        or 0 if none does.
+    alpha : float, default=0.0
+        A ridge penalty, as in :class:`~sklearn.linear_model.Ridge`.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. It is neither thresholded nor penalised.
+    tolerance : float, default=1e-4
+        The nMAE that ``threshold="auto"`` accepts.
+    max_iter : int, default=20
+        The most rounds of thresholding and refitting.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept.
+    threshold_ : ndarray of shape (n_targets,)
+        The threshold of each target.
+    threshold_path_ : dict of ndarray
+        With ``threshold="auto"``: the candidates as "thresholds", and for each target
+        and candidate the "nmae" and the share of non-zero coefficients, "density".
+    n_iter_ : int
+        The rounds that the slowest target took.
+    n_features_in_ : int
+        Columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from havok_sklearn import SparseLinearRegressor
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> y = X @ [2.0, 0.01, -1.0]
+    >>> SparseLinearRegressor(threshold=0.1).fit(X, y).coef_.round(2)
+    array([ 2.,  0., -1.])
+    """
+
+    def __init__(
+        self,
+        threshold: Any = 0.0,
+        *,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        tolerance: float = DEFAULT_TOLERANCE,
+        max_iter: int = 20,
+    ) -> None:
+        self.threshold = threshold
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.tolerance = tolerance
+        self.max_iter = max_iter
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on the rows that have no NaN in X or y.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The regressors.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted regressor.
+        """
+        alpha = check_number("alpha", self.alpha)
+        fit_intercept = check_flag("fit_intercept", self.fit_intercept)
+        table = read_table(X)
+        targets, weights, rows, flat = _read_targets(table, y, sample_weight)
+        check_columns(self, X, table, reset=True)
+
+        n = table.shape[1]
+        both = np.hstack([table, targets])[rows]
+        weights = np.ones(len(both)) if weights is None else weights[rows]
+        mean = np.zeros(both.shape[1])
+        # The second round recovers what a large offset cost the first.
+        for _ in range(2 * fit_intercept):
+            shift = np.average(both, axis=0, weights=weights)
+            both, mean = both - shift, mean + shift
+        parts = [slice(start, start + _BLOCK) for start in range(0, len(both), _BLOCK)]
+        weighted = [np.sqrt(alpha) * np.eye(n, both.shape[1])]
+        weighted += [both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts]
+        root = triangular_factor(weighted, both.shape[1])[:n]
+
+        def blocks() -> Iterable[tuple[FloatArray, FloatArray, FloatArray]]:
+            return ((both[part, :n], both[part, n:], weights[part]) for part in parts)
+
+        peaks = np.abs(targets[rows]).max(axis=0)
+        self._solve(
+            root[:, :n], least_squares(root[:, :n], root[:, n:]).T, blocks, peaks
+        )
+        self.intercept_ = mean[n:] - self.coef_ @ mean[:n]
+        if flat:
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+        return self
+
+    def predict(self, X: Any) -> FloatArray:
+        """Return the estimate for each row; a row with NaN gives NaN.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The regressors.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The estimates.
+        """
+        check_is_fitted(self)
+        table = read_table(X)
+        check_columns(self, X, table, reset=False)
+        return table @ self.coef_.T + self.intercept_
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on the rows that have no NaN in X or y.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The regressors.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            R², averaged over the targets, and no lower than -1e12.
+        """
+        estimate = self.predict(X)
+        targets, weights, rows, _ = _read_targets(to_float(X, "X"), y, sample_weight)
+        estimate = estimate.reshape(len(estimate), -1)[rows]
+        return r2(targets[rows], estimate, None if weights is None else weights[rows])
+
+    def _solve(
+        self,
+        root: FloatArray,
+        plain: FloatArray,
+        blocks: Blocks,
+        peaks: FloatArray | None = None,
+        *,
+        screening: bool = False,
+    ) -> Self:
+        """Threshold the `plain` solution of a problem whose regressors have R `root`.
+
+        `blocks` gives the rows themselves, which only the search reads. A model that
+        is only `screening` candidates spares itself the calls to pysindy.
+        """
+        threshold = check_threshold(self.threshold)
+        tolerance = check_number("tolerance", self.tolerance, exclude_minimum=True)
+        max_iter = check_integer("max_iter", self.max_iter)
+        solvers = [SubsetSolver(root, coef) for coef in plain]
+        if isinstance(threshold, str):
+            errors, density = threshold_path(solvers, blocks(), max_iter, peaks)
+            threshold = pareto_thresholds(errors, tolerance)
+            self.threshold_path_ = {
+                "thresholds": CANDIDATES.copy(),
+                "nmae": errors,
+                "density": density,
+            }
+        elif np.ndim(threshold) and len(threshold) != len(plain):
+            raise ValueError(
+                f"threshold has {len(threshold)} values, but there are {len(plain)} "
+                f"equations: got {self.threshold!r}."
+            )
+
+        self.threshold_ = np.zeros(len(plain)) + threshold
+        self.coef_, self.n_iter_ = plain.copy(), 1
+        for coef, solver, limit in zip(
+            self.coef_, solvers, self.threshold_, strict=True
+        ):
+            if (np.abs(coef) >= limit).all():
+                continue
+            if screening:
+                support = solver.support(limit, max_iter)
+            else:
+                support, rounds = _stlsq(root, solver.target, limit, max_iter)
+                self.n_iter_ = max(self.n_iter_, rounds)
+            coef[:] = solver.solve(support)
+        self.n_features_in_, self.intercept_ = root.shape[1], np.zeros(len(plain))
+        return self
+
+
+def _read_targets(
+    table: FloatArray, y: Any, sample_weight: Any
+) -> tuple[FloatArray, FloatArray | None, BoolArray, bool]:
+    """Return 2-D targets, weights, the rows that count, and whether y was 1-D."""
+    if y is None:
+        raise ValueError(
+            "SparseLinearRegressor requires y to be passed, but the target y is None."
+        )
+    record = read_record(table)
+    target = read_target(y, record)
+    weights = check_sample_weight(sample_weight, len(table))
+    targets = target.stacked()
+    counted = (
+        targets if weights is None else np.where(weights[:, None], targets, np.nan)
+    )
+    return targets, weights, scored_rows(record, counted), target.layout["flat"]
+
+
+def _stlsq(
+    root: FloatArray, target: FloatArray, threshold: float, max_iter: int
+) -> tuple[BoolArray, int]:
+    """Return the support that pysindy finds, and its rounds."""
+    from pysindy import STLSQ  # slow to import, and a threshold of 0 needs none
+
+    # pysindy has absolute cut-offs, so both the columns and the threshold go near 1.
+    # Its own refit drops weak directions, and its default ridge deletes true terms.
+    size, unit = power_of_two(np.abs(root).max()), power_of_two(threshold)
+    optimizer = STLSQ(
+        threshold=threshold / unit,
+        alpha=1e-60,
+        max_iter=max_iter,
+        ridge_kw={"solver": "svd"},
+        unbias=False,
+    )
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+    with unchecked, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparsity parameter is too big")
+        optimizer.fit(root / size, target / size / unit)
+    return np.asarray(optimizer.ind_[0]), optimizer.iters
