@@ -3,11 +3,13 @@
 from . import datasets, exceptions, metrics
 from ._embedder import HankelEmbedder
 from ._havok import HAVOKModel
+from ._havok_cv import HAVOKModelCV
 from ._projector import SVDProjector
 from ._regressor import SparseLinearRegressor
 
 __all__ = [
     "HAVOKModel",
+    "HAVOKModelCV",
     "HankelEmbedder",
     "SVDProjector",
     "SparseLinearRegressor",

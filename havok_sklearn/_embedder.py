@@ -18,6 +18,8 @@ from ._params import check_integer, check_option
 
 # Delay vectors up to this long are completed from their whole covariance.
 _FACTORS = 256
+# Factors kept beyond those that the covariance resolves.
+_UNRESOLVED = 48
 
 
 class HankelEmbedder(TransformerMixin, Estimator):
@@ -100,8 +102,12 @@ class HankelEmbedder(TransformerMixin, Estimator):
         with one_blas_thread():
             hankel = Hankel(record.segments, n_delays, lag, by_channel=True)
             count = _FACTORS if hankel.width <= 4 * _FACTORS else _FACTORS // 4
-            spectrum = HankelSVD(hankel).resolved(count).leading(count)
-        factors, noise = window_factors(spectrum, hankel.n_rows)
+            svd = HankelSVD(hankel)
+            count = min(count, len(svd.resolved(count).values) + _UNRESOLVED)
+            spectrum = svd.leading(count).leading(count)
+        # The next step may whiten directions that hold next to nothing, so the padding
+        # has to be as smooth as the record.
+        factors, noise = window_factors(spectrum, hankel.n_rows, floor=1e-13)
         return self._adopt(n_delays, lag, hankel, factors, noise)
 
     def transform(self, X: Any) -> FloatArray:

@@ -327,8 +327,14 @@ class HAVOKModel(DynamicalModel):
                 "events needs a forced model, but n_forcing_ is 0: a closed linear "
                 "model explains the record. Fit with n_forcing=1 to watch for departures."
             )
-        forcing = self._coordinates(record, range(len(self.A_), self.rank_))
-        active = events.activity(forcing) > events.level(self._activity, share)
+        model, last = self._model, slice(len(self.A_) - 1, None)
+
+        def strength(x: FloatArray) -> FloatArray:
+            return events.activity(model.coordinates(x, last), model.span)[
+                :, np.newaxis
+            ]
+
+        active = record.map(strength, 1)[:, 0] > events.level(self._activity, share)
         if not check_flag("intervals", intervals):
             return record.restore(active[:, np.newaxis], ["active"], flat=True)
         found = [events.intervals(part) for part in record.split(active)]
@@ -356,6 +362,7 @@ class HAVOKModel(DynamicalModel):
             coordinates = decomposition.coordinates(
                 order.spectrum, order.rank, order.n_alive
             )
+            checks.check_excitation(coordinates.excited)
 
             # 4. The derivatives of the coordinates.
             regression = set_up(decomposition, order, coordinates, settings.scheme)
@@ -457,8 +464,8 @@ class HAVOKModel(DynamicalModel):
         """Learn what else is read off the record: events, closure, y and its end."""
         differences = coordinates.differences
         if self.n_forcing_:
-            forcing = differences.sampled()[:, len(self.A_) : self.rank_]
-            self._activity = events.quantiles(events.activity(forcing))
+            last = coordinates.encoder[:, len(self.A_) - 1 :]
+            self._activity = events.distribution(differences.hankel, last)
         self.closure_ = None
         if self.closure is not None and self.rank_:
             self.closure_, self._closure_sizes = fit_closure(
@@ -503,12 +510,9 @@ class HAVOKModel(DynamicalModel):
         with np.errstate(over="ignore", invalid="ignore"):
             return apply_readout(self._readout, record.map(run, len(self._states)))
 
-    def _coordinates(self, record: Record, places: range) -> FloatArray:
-        model, columns = self._model, slice(places.start, places.stop)
-        return record.map(lambda x: model.coordinates(x, columns), len(places))
-
     def _as_coordinates(self, record: Record, places: range) -> Any:
-        rows = self._coordinates(record, places)
+        model, columns = self._model, slice(places.start, places.stop)
+        rows = record.map(lambda x: model.coordinates(x, columns), len(places))
         return record.restore(rows, coordinate_names(places), flat=False)
 
     def _state_space(self) -> StateSpace:

@@ -39,6 +39,17 @@ def check_order(order: Order, rank: object, n_delays: int) -> None:
         )
 
 
+def check_excitation(excited: bool) -> None:
+    """Warn of controls that can't determine their own gains."""
+    if not excited:
+        warn(
+            "The controls are constant, copies of each other or hold too few "
+            "frequencies to determine B_. eigenvalues_ and the response to inputs "
+            "like these are unaffected; for any other input, record a broadband one.",
+            FitWarning,
+        )
+
+
 def check_derivative(error: float, upsample: int) -> None:
     """Warn if central differences don't integrate back to the coordinates."""
     if error > _DERIVATIVE_LIMIT:

@@ -2,7 +2,14 @@
 
 from .controls import read_future_controls, split_columns
 from .frames import Layout, frame_after
-from .record import Record, check_plausible, read_record, read_target, require_length
+from .record import (
+    Record,
+    check_plausible,
+    read_record,
+    read_target,
+    require_length,
+    take_rows,
+)
 from .values import read_table, to_float
 
 __all__ = [
@@ -16,5 +23,6 @@ __all__ = [
     "read_target",
     "require_length",
     "split_columns",
+    "take_rows",
     "to_float",
 ]

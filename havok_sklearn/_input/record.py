@@ -156,6 +156,20 @@ def read_target(y: Any, record: Record) -> Record:
     return target
 
 
+def take_rows(data: Any, rows: IntArray) -> Any:
+    """Return some rows of any input, or some recordings of a list; None for None."""
+    if data is None:
+        return None
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    # A slice copies nothing, which keeps a memory-mapped record on disk.
+    run = len(rows) and (np.diff(rows) == 1).all()
+    picked = slice(rows[0], rows[-1] + 1) if run else rows
+    if frames.library_of(data) == "pandas":
+        return data.iloc[picked]
+    return (data if frames.library_of(data) else np.asanyarray(data))[picked]
+
+
 def require_length(record: Record, n_rows: int, needed_by: str) -> None:
     """Refuse a record in which no segment has `n_rows` rows."""
     longest = max(map(len, record.segments), default=0)

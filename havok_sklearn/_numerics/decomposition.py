@@ -26,7 +26,7 @@ class Coordinates:
 
     ``H @ encoder`` gives them, ``v @ decoder`` the window back, and `output` the
     newest states from ``[1, v, u]``. `step` is set where the decomposition has already
-    found the dynamics.
+    found the dynamics; `excited` is false if the controls left them open.
     """
 
     encoder: FloatArray
@@ -34,6 +34,7 @@ class Coordinates:
     output: FloatArray
     differences: Differences
     step: FloatArray | None = None
+    excited: bool = True
 
     @property
     def rank(self) -> int:
@@ -175,4 +176,5 @@ class Decomposition:
             np.insert(plant.output, dead, 0, axis=1),
             Differences(self.hankel, encoder, self.controls),
             step,
+            plant.excited,
         )

@@ -21,7 +21,6 @@ Rows = Iterator[tuple[FloatArray, FloatArray]]
 # Rows past the first that each scheme needs for one equation.
 REACH = {"auto": 1, "central": 4}
 _SPLINE_MARGIN = 8
-_SAMPLED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -66,12 +65,7 @@ class Differences:
     ) -> None:
         self.hankel, self.encoder, self.controls = hankel, encoder, list(controls)
         self.width = encoder.shape[1]
-        self._samples: list[FloatArray] = []
         self._central: dict[int, tuple[FloatArray, FloatArray]] = {}
-
-    def sampled(self) -> FloatArray:
-        """Return the coordinates at evenly spaced rows, noted during the first pass."""
-        return np.vstack(self._samples)
 
     def one_step(self, rank: int, *, symmetric: bool) -> Equations:
         """Return the equations of the logarithm of the one-step map.
@@ -100,6 +94,13 @@ class Differences:
 
         step = standstill(change) + change
         return Equations(root, logarithm(change), fitted, rows, step)
+
+    def innovations(self, step: FloatArray) -> FloatArray:
+        """Return the second moments of what `step` fails to predict."""
+        rank = len(step)
+        change = step - standstill(step)
+        misses = np.hstack([-change, np.eye(rank) + square_part(change) / 2])
+        return misses @ self._corner(self._midpoint_moments, rank) @ misses.T
 
     def central(self, rank: int, upsample: int) -> Equations:
         """Return the equations of fourth-order central differences (eq. 8)."""
@@ -131,12 +132,8 @@ class Differences:
 
     def _blocks(self, overlap: int) -> Rows:
         """Yield the coordinates, and the controls at the newest row of each window."""
-        hankel, noting = self.hankel, not self._samples
-        stride = -(-hankel.n_rows // _SAMPLED_ROWS)
-        for x, v in hankel.project(self.encoder, overlap):
-            if noting:
-                self._samples.append(v[: len(v) - overlap : stride].copy())
-            yield v, x[hankel.span - 1 :, self.controls]
+        for x, v in self.hankel.project(self.encoder, overlap):
+            yield v, x[self.hankel.span - 1 :, self.controls]
 
     def _midpoints(self) -> Rows:
         for v, u in self._blocks(1):

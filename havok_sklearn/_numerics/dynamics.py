@@ -1,6 +1,6 @@
 """From a fitted rate to the steps that forecast and simulate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,15 @@ from .arrays import FloatArray
 from .decomposition import Coordinates, Decomposition
 from .derivatives import Equations
 from .order import Order, is_closed
-from .statespace import damp_spurious, exponential, flipping, forced_step
+from .statespace import (
+    damp_spurious,
+    exponential,
+    flipping,
+    forced_step,
+    growth,
+    push_gain,
+    square_part,
+)
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,16 @@ class Scheme:
 
 @dataclass(frozen=True)
 class Regression:
-    """The equations to solve, and the one-step map that predicts best, if another."""
+    """The equations to solve.
+
+    `predictor` is the one-step map that predicts best, where that is another one, and
+    `innovations` the second moments of its errors.
+    """
 
     equations: Equations
-    predictor: FloatArray | None
-    derivative_error: float
+    derivative_error: float = 0.0
+    predictor: FloatArray | None = None
+    innovations: FloatArray | None = None
 
 
 @dataclass(frozen=True)
@@ -52,19 +65,23 @@ def set_up(
     Where no closed model explains the record, something other than measurement noise
     moves it, and forecasts do best with plain least squares, which lets them fade.
     """
-    predictor, error = None, 0.0
+    differences = coordinates.differences
     if scheme.derivative == "central":
-        equations = coordinates.differences.central(order.rank, scheme.upsample)
-        errors = coordinates.differences.reintegration_errors(scheme.upsample)
-        error = float(errors[: min(order.n_states, order.n_signal)].max(initial=0))
+        equations = differences.central(order.rank, scheme.upsample)
+        errors = differences.reintegration_errors(scheme.upsample)
+        error = errors[: min(order.n_states, order.n_signal)].max(initial=0)
+        regression = Regression(equations, float(error))
     elif is_closed(decomposition, order):
-        equations = coordinates.one_step(symmetric=True)
+        regression = Regression(coordinates.one_step(symmetric=True))
     else:
         equations = coordinates.one_step(symmetric=bool(order.n_forcing))
         predictor = coordinates.one_step(symmetric=False).step
+        assert predictor is not None
+        innovations = differences.innovations(predictor)
+        regression = Regression(equations, 0.0, predictor, innovations)
     if scheme.structured:
-        equations = equations.structured()
-    return Regression(equations, predictor, error)
+        return replace(regression, equations=regression.equations.structured())
+    return regression
 
 
 def assemble(
@@ -85,4 +102,12 @@ def assemble(
         exact = equations.step + change
         flips = flipping(equations.step[:n])
     step = exact if regression.predictor is None else regression.predictor + change
-    return Dynamics(rate, exact, step, forced_step(rate, exact, n), flips)
+    driven = forced_step(exact, push_gain(rate, n))
+    if regression.innovations is not None and order.n_forcing:
+        # The record shows how the states move with a surprise in the forcing. That
+        # beats assuming it, unless the states would then run away.
+        moments = regression.innovations
+        learnt = forced_step(step, moments[:n, n:] @ np.linalg.pinv(moments[n:, n:]))
+        if growth(square_part(learnt)) <= max(growth(square_part(driven)), 2 / n_rows):
+            driven = learnt
+    return Dynamics(rate, exact, step, driven, flips)

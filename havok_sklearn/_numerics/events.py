@@ -1,26 +1,47 @@
-"""When a forcing signal is active."""
+"""When the forcing of a model is active."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from .arrays import BoolArray, FloatArray, IntArray
+from .hankel import Hankel
+from .products import WindowFilter
 
-_SHARES = np.linspace(0, 1, 201)
-
-
-def activity(forcing: FloatArray) -> FloatArray:
-    """Return the size of the forcing at each row."""
-    return np.linalg.norm(forcing, axis=1)
+_QUANTILES = 201
+_CALIBRATION_ROWS = 2**20
 
 
-def quantiles(sizes: FloatArray) -> FloatArray:
-    """Return the distribution of some activity, in a form small enough to keep."""
-    return np.interp(_SHARES * (len(sizes) - 1), np.arange(len(sizes)), np.sort(sizes))
+def activity(v: FloatArray, span: int) -> FloatArray:
+    """Return the strength of a burst at each row, from that row and those before it.
+
+    `v` holds the last state and the forcing. That state is in quadrature with the
+    forcing, so together they give an envelope without zero crossings. A burst is over
+    once it has lost half the power of its peak within the last `span` rows; otherwise
+    the long tails of strong bursts would crowd out the weak ones.
+    """
+    power = np.einsum("ij,ij->i", v, v)
+    peak = maximum_filter1d(power, span, mode="constant", origin=(span - 1) // 2)
+    return np.where(2 * power >= peak, power, 0.0)
 
 
-def level(distribution: FloatArray, share: float) -> float:
+def distribution(hankel: Hankel, encoder: FloatArray) -> FloatArray:
+    """Return evenly spaced quantiles of the activity of ``H @ encoder``."""
+    product = WindowFilter(encoder, hankel.n_delays, hankel.lag)
+    shift, stride = hankel.mean @ encoder, -(-hankel.n_rows // _CALIBRATION_ROWS)
+    thinning = max(hankel.n_rows // stride // 2**15, 1)
+    sizes = np.concatenate(
+        [
+            activity(product(x) - shift, hankel.span)[::thinning]
+            for number, x in enumerate(hankel.blocks())
+            if number % stride == 0
+        ]
+    )
+    return np.sort(sizes)[np.linspace(0, len(sizes) - 1, _QUANTILES).astype(np.intp)]
+
+
+def level(quantiles: FloatArray, share: float) -> float:
     """Return the activity that is exceeded for `share` of the time."""
-    shares = np.linspace(0, 1, len(distribution))
-    return float(np.interp(1 - share, shares, distribution))
+    return float(np.interp(1 - share, np.linspace(0, 1, len(quantiles)), quantiles))
 
 
 def intervals(active: BoolArray) -> IntArray:

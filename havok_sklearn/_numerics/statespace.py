@@ -89,18 +89,29 @@ def mirror(square: FloatArray, vectors: ComplexArray, which: BoolArray) -> Float
     return square + _from_modes(vectors, inside - values)
 
 
-def forced_step(rate: FloatArray, step: FloatArray, n_states: int) -> FloatArray:
-    """Return the step of the first `n_states` when the other coordinates are given.
+def push_gain(rate: FloatArray, n_states: int) -> FloatArray:
+    """Return how the states move when the other coordinates miss their forecast.
 
-    Its columns are those of `step`, then the given coordinates at the next sample.
-    Between two samples these follow their own equations, plus the constant push that
+    Between two samples those follow their own equations, plus the constant push that
     lands them on the next. That is exact for a closed model at any sampling rate,
     where holding or interpolating them is not.
     """
     push = exponential(np.hstack([rate, np.eye(len(rate))[:, n_states:]]))
     push = push[:, rate.shape[1] :]
-    gain = push[:n_states] @ np.linalg.pinv(push[n_states:])
-    return np.hstack([step[:n_states] - gain @ step[n_states:], gain])
+    return push[:n_states] @ np.linalg.pinv(push[n_states:])
+
+
+def forced_step(step: FloatArray, gain: FloatArray) -> FloatArray:
+    """Return the step of the states when the coordinates after them are given.
+
+    Its columns are those of `step`, then the given coordinates at the next sample.
+    """
+    return np.hstack([step[: len(gain)] - gain @ step[len(gain) :], gain])
+
+
+def growth(square: FloatArray) -> float:
+    """Return the logarithm of a step's spectral radius, or 0 if it is stable."""
+    return float(np.log(np.abs(np.linalg.eigvals(square)).max(initial=1.0)))
 
 
 def interpolating_inputs(

@@ -17,7 +17,7 @@ from .arrays import FloatArray
 from .gram import LagGram
 from .hankel import Hankel
 from .linalg import gram_root, triangular_factor
-from .statespace import mirror
+from .statespace import growth, mirror
 from .svd import Spectrum, dense_spectrum
 
 MAX_WIDTH = 2000
@@ -37,13 +37,14 @@ class Plant:
     """Whitened coordinates ``H @ encoder``, their step and the states' read-out.
 
     `step` and `output` act on ``[1, v, u]``. `decoder` is the regression of the window
-    on the coordinates.
+    on the coordinates. `excited` tells whether the inputs determined their gains.
     """
 
     encoder: FloatArray
     decoder: FloatArray
     step: FloatArray
     output: FloatArray
+    excited: bool
 
 
 class InputOutputSVD:
@@ -84,7 +85,7 @@ class InputOutputSVD:
         q, c = self.hankel.n_delays, len(self.states)
         modes = self.spectrum.vectors[:rank].T
         square, C = _shift_invariance(modes, c), modes[:c]
-        B, D = _input_gains(square, C, self._stretches(square), len(self.controls))
+        B, D, excited = _input_gains(square, C, self._stretches(square))
 
         # The future and the model give the state at the newest row of the past window,
         # and the regression on that window is then its Kalman filter.
@@ -115,6 +116,7 @@ class InputOutputSVD:
             (past @ encoder).T @ past / self.long.n_rows,
             np.column_stack([then - step @ point, step]),
             np.column_stack([means[q - 1, self.states] - output @ point, output]),
+            excited,
         )
 
     def _decompose(self, root: FloatArray, rcond: float) -> float:
@@ -140,8 +142,8 @@ class InputOutputSVD:
 
     def _stretches(self, square: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
         """Return outputs and inputs of stretches too short for `square` to blow up."""
-        growth = np.log(np.abs(np.linalg.eigvals(square)).max(initial=1.0))
-        length = max(int(min(_STRETCH, 8 / max(growth, 1e-9))), self.long.span)
+        rise = max(growth(square), 1e-9)
+        length = max(int(min(_STRETCH, 8 / rise)), self.long.span)
         pieces = [
             piece
             for x in self.long.segments
@@ -166,8 +168,8 @@ def _shift_invariance(modes: FloatArray, n_outputs: int) -> FloatArray:
     square = np.linalg.lstsq(before, after, rcond=None)[0]
     values, vectors = np.linalg.eig(square)
     misfit = np.linalg.norm((after - before @ square) @ vectors, axis=0)
-    growth = (np.abs(values) - 1) * np.linalg.norm(before @ vectors, axis=0)
-    return mirror(square, vectors, (growth > 0) & (growth < 3 * misfit))
+    rise = (np.abs(values) - 1) * np.linalg.norm(before @ vectors, axis=0)
+    return mirror(square, vectors, (rise > 0) & (rise < 3 * misfit))
 
 
 def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray:
@@ -190,10 +192,12 @@ def _input_gains(
     square: FloatArray,
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
-    n_inputs: int,
-) -> tuple[FloatArray, FloatArray]:
-    """Return the B and D of least simulation error; D is zero unless it earns more."""
-    n_outputs, rank = C.shape
+) -> tuple[FloatArray, FloatArray, bool]:
+    """Return the B and D of least simulation error, and whether B is unique.
+
+    D is zero unless it lowers that error by more than chance would.
+    """
+    (n_outputs, rank), n_inputs = C.shape, stretches[0][1].shape[1]
     powers = _observability(square, C, max(len(y) for y, _ in stretches))
     impulse = np.zeros((len(powers), n_outputs, rank + n_outputs))
     impulse[1:, :, :rank] = powers[:-1]
@@ -221,4 +225,6 @@ def _input_gains(
     earned = without > (1.02 + chance) * with_d + rounding
     gains = fits[1] if earned else np.append(fits[0], np.zeros(n_outputs * n_inputs))
     B, D = np.vsplit(gains[first:].reshape(-1, n_inputs), [rank])
-    return B, D
+    responses = root[first:middle, first:middle]
+    floor = 1e-9 * np.abs(root[:, first:middle]).max(initial=0)
+    return B, D, bool(np.all(linalg.svdvals(responses) > floor)) if rank else True

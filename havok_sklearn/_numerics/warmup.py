@@ -12,17 +12,20 @@ from .arrays import FloatArray
 from .jit import compiled
 from .svd import Spectrum
 
-# Less assumed noise than this would extrapolate from rounding errors.
-_NOISE_FLOOR = 1e-14
 
+def window_factors(
+    spectrum: Spectrum, n_rows: int, floor: float = 1e-7
+) -> tuple[FloatArray, float]:
+    """Return the factors (orthogonal rows) and the noise variance of the windows.
 
-def window_factors(spectrum: Spectrum, n_rows: int) -> tuple[FloatArray, float]:
-    """Return the factors (orthogonal rows) and the noise variance of the windows."""
+    The noise is at least `floor` times the largest factor, so that the estimate
+    doesn't extrapolate from rounding errors.
+    """
     variances = spectrum.values**2 / n_rows
     if not variances.any():
         return spectrum.vectors[:0].copy(), 1.0
     noise = spectrum.rest / n_rows if spectrum.n_unlisted else variances[-1] / 2
-    noise = max(float(noise), _NOISE_FLOOR * float(variances[0]))
+    noise = max(float(noise), floor**2 * float(variances[0]))
     kept = variances > 1.001 * noise
     lengths = np.sqrt(variances[kept] - noise)
     return spectrum.vectors[kept] * lengths[:, np.newaxis], noise

@@ -13,50 +13,29 @@ from scipy import fft
 from .arrays import FloatArray
 from .decomposition import Decomposition
 from .hankel import Hankel
-from .rank import exact_rank, find_signal
+from .rank import exact_rank, find_signal, supported_rank
 from .statespace import square_part
+from .svd import HankelSVD
 
 # The longest delay vector, and the longest if the record is sampled very finely.
 _WIDE, _WIDEST = 4096, 16384
 _WIDTH_WITH_CONTROLS = 480
 _TRIAL_WIDTH = 256
-_SHORTEST = 12
+_SHORTEST = 8
+_SMOOTH_RANK = 5
 _EXCERPT = 2**17
 
 
 def choose_delays(segments: Sequence[FloatArray], lag: int, at_least: int) -> int:
     """Return n_delays for a record without controls."""
-    length, n_channels = _typical_length(segments), segments[0].shape[1]
-    period, memory = _time_scales(segments)
-    width = np.clip(4 * period / lag * n_channels, _WIDE, _WIDEST)
-    long = max(min(length // (3 * lag), int(width) // n_channels), at_least)
-    if long <= _SHORTEST:
-        return long
-    short = max(min(max(round(memory / (3 * lag)), _SHORTEST), long), at_least)
-
-    # Thinning keeps tones tones and chaos chaos, aliased or not, and makes this cheap.
-    stride = -(-long * lag // max(_TRIAL_WIDTH // n_channels, _SHORTEST))
-    thinned = _excerpt([x[::stride] for x in segments], long * lag // stride)
-    states = list(range(n_channels))
-    trial = Decomposition(thinned, long * lag // stride, 1, states, [], center=True)
-    rank = (
-        0 if trial.is_constant else find_signal(trial.svd.leading, trial.rounding).rank
-    )
-    if not rank:
-        # Thinning can bury a faint tone, which only a long window would show.
-        return long if memory > long * lag / 3 else short
-    if not _is_tonal(trial, rank):
-        return short
-    spectrum = trial.svd.leading(rank + 1)
-    if exact_rank(spectrum, trial.rounding) is None:
-        return long
-
-    # Without noise, the window need only tell the two closest modes apart.
-    rate = trial.coordinates(spectrum, rank, rank).one_step(symmetric=True).rate
-    modes = np.linalg.eigvals(square_part(rate))
-    distances = np.abs(modes - modes[:, np.newaxis]) + np.diag(2 * np.abs(modes))
-    beat = 2 * np.pi * stride / max(distances.min(), 1e-12)
-    return min(long, max(round(beat / lag), 4 * rank, _SHORTEST, at_least), _WIDE)
+    period, memory = (rows / lag for rows in _time_scales(segments))
+    n_channels = segments[0].shape[1]
+    width = np.clip(4 * period * n_channels, _WIDE, _WIDEST)
+    long = min(_typical_length(segments) // (3 * lag), int(width) // n_channels)
+    if long <= max(_SHORTEST, at_least):
+        return max(long, at_least)
+    n_delays = _tonal_window(segments, lag, long, memory)
+    return max(n_delays or _smooth_window(segments, lag, long, memory), at_least)
 
 
 def choose_delays_with_controls(
@@ -70,6 +49,49 @@ def choose_delays_with_controls(
         _typical_length(segments) // 4, sum(map(len, segments)) // (8 * n_channels)
     )
     return max(min(wanted, room), at_least)
+
+
+def _tonal_window(
+    segments: Sequence[FloatArray], lag: int, long: int, memory: float
+) -> int | None:
+    """Return the window, at most `long`, for a sum of tones; None for other records."""
+    # Thinning keeps tones tones and chaos chaos, aliased or not, and makes this cheap.
+    channels = list(range(segments[0].shape[1]))
+    stride = -(-long * lag // max(_TRIAL_WIDTH // len(channels), _SHORTEST))
+    n_delays = long * lag // stride
+    thinned = _excerpt([x[::stride] for x in segments], n_delays, 16 * n_delays)
+    trial = Decomposition(thinned, n_delays, 1, channels, [], center=True)
+    rank = (
+        0 if trial.is_constant else find_signal(trial.svd.leading, trial.rounding).rank
+    )
+    if not rank:
+        # Thinning can bury a faint tone, which still shows in a long memory.
+        return long if memory > long / 3 else None
+    spectrum = trial.svd.leading(rank + 1)
+    if exact_rank(spectrum, trial.rounding) is None:
+        return long if _is_tonal(trial, rank) else None
+
+    # Without noise, the window need only tell the two closest modes apart.
+    rate = trial.coordinates(spectrum, rank, rank).one_step(symmetric=True).rate
+    modes = np.linalg.eigvals(square_part(rate))
+    distances = np.abs(modes - modes[:, np.newaxis]) + np.diag(2 * np.abs(modes))
+    beat = 2 * np.pi * stride / max(distances.min(), 1e-12) / lag
+    return min(long, _WIDE, max(round(beat), 4 * rank, _SHORTEST))
+
+
+def _smooth_window(
+    segments: Sequence[FloatArray], lag: int, long: int, memory: float
+) -> int:
+    """Return a small part of `memory`, or more until a model stands out of the noise."""
+    longest = min(long, max(round(memory), 2 * _SHORTEST))
+    n_delays = max(round(memory / 7), _SHORTEST)
+    while n_delays < longest:
+        excerpt = _excerpt(segments, n_delays * lag, _EXCERPT)
+        svd = HankelSVD(Hankel(excerpt, n_delays, lag))
+        if supported_rank(svd.leading(_SMOOTH_RANK), 0.0).rank >= _SMOOTH_RANK:
+            return n_delays
+        n_delays += n_delays // 2
+    return longest
 
 
 def _is_tonal(trial: Decomposition, rank: int) -> bool:
@@ -90,12 +112,14 @@ def _typical_length(segments: Sequence[FloatArray]) -> int:
     return int(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)])
 
 
-def _excerpt(segments: Sequence[FloatArray], n_delays: int) -> list[FloatArray]:
-    """Return the first segments that hold a window, up to some windows' worth."""
-    taken, budget = [], 16 * n_delays
+def _excerpt(
+    segments: Sequence[FloatArray], span: int, budget: int
+) -> list[FloatArray]:
+    """Return about `budget` rows of the first segments that are longer than `span`."""
+    taken = []
     for x in segments:
-        if min(len(x), budget) > n_delays:
-            taken.append(x[:budget])
+        if len(x) > span and budget > 0:
+            taken.append(x[: max(budget, 3 * span)])
             budget -= len(taken[-1])
     return taken
 
