@@ -1,5 +1,6 @@
 """Online time-delay dynamic mode decomposition."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,8 @@ from ._numerics.arrays import FloatArray
 from ._numerics.online.stream import (
     DEPTH,
     PAIRS,
+    SAMPLES,
+    Fields,
     Stream,
     copy_stream,
     history,
@@ -108,6 +111,8 @@ class OnlineTimeDelayDMD(OnlineResults):
 
     # The shape of a sample that `update` may take unchecked; None until it has checked.
     _sample_shape: tuple[int] | None = None
+    _warned: set[tuple[str, bool]]
+    _spare: list[Fields]
 
     def __init__(
         self,
@@ -179,7 +184,7 @@ class OnlineTimeDelayDMD(OnlineResults):
     def update(self, x: Any, y: Any = None) -> Self:
         """Continue the stream with one sample, or start it.
 
-        A float64 array takes the shortest path, of a few microseconds.
+        An array or list of numbers, without y, takes a few microseconds.
 
         Parameters
         ----------
@@ -193,10 +198,11 @@ class OnlineTimeDelayDMD(OnlineResults):
         self
             The model, which a refused sample leaves as it was.
         """
-        plain = y is None and type(x) is np.ndarray and x.dtype == _FLOAT
-        if plain and x.shape == self._sample_shape:
+        sample = _as_array(x) if type(x) in (list, tuple, float) else x
+        plain = y is None and type(sample) is np.ndarray and sample.dtype.kind in "fiu"
+        if plain and sample.shape == self._sample_shape:
             inbox = self._inbox
-            inbox[0] = x
+            inbox[0] = sample
             if learn(self._own, inbox):
                 return self
         return self._update_checked(x, y)
@@ -266,7 +272,7 @@ class OnlineTimeDelayDMD(OnlineResults):
         stream = self._dynamics
         if X is None:
             samples = history(stream)
-            layout = layout_now(self._clock, self.n_samples_seen_)
+            layout = layout_now(self._clock, stream.counts[SAMPLES])
         else:
             record = self._read(X)
             newest = record.tail[: -stream.n_delays - 1 : -1]
@@ -277,8 +283,8 @@ class OnlineTimeDelayDMD(OnlineResults):
                 "The last row is a gap, so there is no state to forecast from. Pass an "
                 "X that ends with a complete row, or update with one."
             )
-        plan = self._plan(controls, n_steps, samples[0, stream.n_states :])
-        rows, diverges = streams.forecast(stream, samples, plan)
+        plan = self._plan(controls, n_steps, samples[:1, stream.n_states :])
+        rows, diverges = streams.forecast(stream, samples, plan, n_steps, self._spare)
         self._report("forecast", stream, diverges)
         return frame_after(rows, layout, self._states, self.dt_)
 
@@ -301,7 +307,7 @@ class OnlineTimeDelayDMD(OnlineResults):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        for name in "_sample_shape", "_inbox", "_warned":
+        for name in "_sample_shape", "_inbox", "_warned", "_spare":
             state.pop(name, None)
         return state
 
@@ -311,7 +317,7 @@ class OnlineTimeDelayDMD(OnlineResults):
             # Loaded arrays may be read-only, or shared with the original.
             self._own = copy_stream(self._own)
             self._direct = self._direct and copy_stream(self._direct)
-            self._warned = set()
+            self._warned, self._spare = set(), []
 
     def _checked_settings(self, n_channels: int, names: Any) -> dict[str, Any]:
         return {
@@ -340,13 +346,14 @@ class OnlineTimeDelayDMD(OnlineResults):
         self._horizon = given["horizon"]
         self._target = target and target.layout | {"index": {}}
         self._clock = start_clock(given["dt"], record)
-        self._warned: set[tuple[str, bool]] = set()
+        self._warned, self._spare = set(), []
         self._sample_shape = None
         options = {name: given[name] for name in ("n_delays", "window", "forgetting")}
         options["alpha"] = None if given["alpha"] == "auto" else given["alpha"]
         options["intercept"] = given["fit_intercept"]
         self._own = open_stream(*columns, 0, **options)
-        self._direct = target and open_stream(*columns, target.n_channels, **options)
+        n_y = target.n_channels if target else 0
+        self._direct = open_stream(*columns, n_y, **options) if n_y else None
         return record, target
 
     @all_or_nothing
@@ -402,8 +409,7 @@ class OnlineTimeDelayDMD(OnlineResults):
             return self._first_chunk(row, y)
         clock, names = self._clock, getattr(self, "feature_names_in_", None)
         record = read_record(row, name="x", timed=False)
-        named = names is not None and record.names is not None
-        if named and record.names != list(names):
+        if names is not None and record.names not in (None, list(names)):
             raise ValueError(f"x has the names {record.names}, not {list(names)}.")
         if record.n_channels != self.n_features_in_:
             raise ValueError(
@@ -416,14 +422,20 @@ class OnlineTimeDelayDMD(OnlineResults):
         return self
 
     def _plan(self, controls: Any, n_steps: int, last: FloatArray) -> FloatArray:
-        """Return the controls of each forecast row, in an array of our own."""
-        plan = np.empty((n_steps, len(last)))
-        labels = self._input_labels
-        given = controls is not None
-        plan[:] = (
-            read_future_controls(controls, n_steps, last, labels) if given else last
-        )
-        return plan
+        """Return the controls of each forecast row, or the one row that is held."""
+        if controls is None:
+            return last.copy()
+        plain = type(controls) is np.ndarray and controls.dtype == _FLOAT
+        if not (
+            plain
+            and controls.shape == (n_steps, last.size)
+            and last.size
+            and math.isfinite(controls.sum())
+        ):
+            controls = read_future_controls(
+                controls, n_steps, last[0], self._input_labels
+            )
+        return np.array(controls, order="C")
 
     def _backtest(
         self, record: Record, target: Record | None, verbose: bool = False
@@ -452,15 +464,23 @@ class OnlineTimeDelayDMD(OnlineResults):
         else:
             message = (
                 f"The forecast of {method} diverges: see spectral_radius_. Unless the "
-                f"plant is unstable, try more regularisation than alpha={self.alpha!r}, "
+                f"plant is unstable, try a larger alpha than {self.alpha!r}, "
                 "a longer window or fewer delays."
             )
         warn(message, ForecastWarning)
 
 
+def _as_array(sample: Any) -> Any:
+    """Return plain numbers as an array, and anything else as it is."""
+    try:
+        return np.array(sample, ndmin=1)
+    except ValueError:
+        return sample
+
+
 def _as_row(sample: Any, name: str) -> Any:
     """Return one sample as a record of one row, with its names if it has any."""
-    if np.ndim(sample) == 0:
+    if np.isscalar(sample) or getattr(sample, "shape", None) == ():
         return to_float([sample], name)
     values = to_float(sample, name)
     if values.ndim != 1:

@@ -28,9 +28,9 @@ def start_clock(dt: float | None, record: Record) -> Clock:
 
 def layout_now(clock: Clock, n_samples: int) -> Layout:
     """Return the last chunk's layout, its index moved past the samples since."""
-    layout, n_later = clock["layout"], n_samples - clock["n_samples"]
+    layout = clock["layout"]
     end = layout["index"]
-    if not end or not n_later:
+    if not end or not (n_later := int(n_samples) - clock["n_samples"]):
         return layout
     step = end["step"] or clock["dt"] or 1.0
     last: Any
@@ -72,7 +72,7 @@ def tick(
 
 
 def _pause(layout: Layout, record: Record) -> float | None:
-    """Return the seconds from the end of `layout` to the start of `record`, if timed."""
+    """Return the seconds from the end of `layout` to the start of `record`."""
     before, kind = layout["index"], record.layout["index"].get("kind")
     if kind not in ("f", "m", "M") or before.get("kind") != kind:
         return None

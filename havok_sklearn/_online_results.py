@@ -56,7 +56,7 @@ class OnlineResults(DynamicalModel, metaclass=ABCMeta):
         values = multipliers(coefficients(self._dynamics)[0])
         with np.errstate(divide="ignore"):
             decay = np.log(np.abs(values)) / self.dt_
-        return decay + 1j * (np.angle(values) / self.dt_)
+        return (decay + 1j * (np.angle(values) / self.dt_)).astype(np.complex128)
 
     @property
     def spectral_radius_(self) -> float:

@@ -8,9 +8,8 @@ import numpy as np
 
 from ._input import Record
 from ._numerics.arrays import FloatArray, IntArray
-from ._numerics.online.replay import backtest_rows, predict_rows
-from ._numerics.online.rollout import run_ahead
-from ._numerics.online.solve import solve, unexplained
+from ._numerics.online.replay import backtest_rows, predict_rows, run_ahead
+from ._numerics.online.solve import Work, solve, unexplained, workspace
 from ._numerics.online.stream import (
     DEPTH,
     ECHOES,
@@ -30,6 +29,8 @@ _MAX_BYTES = 2e9
 _BLOCK = 4096
 # A forecast diverges if it moves this many standard deviations of the data.
 _TOO_FAR = 300
+# The most steps of a forecast whose workspace is kept for the next.
+_SHORT = 256
 
 
 def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
@@ -45,9 +46,9 @@ def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
     n_bytes = 8 * (window or 0) * (n + n_channels + 8)
     if n_bytes > _MAX_BYTES:
         raise ValueError(
-            f"window={window} with {n} regressor(s) needs {n_bytes / 1e9:.3g} GB, above "
-            f"the limit of {_MAX_BYTES / 1e9:g} GB. Use window=None, which keeps no "
-            "pairs, with forgetting=1 - 1 / window."
+            f"window={window} with {n} regressor(s) needs {n_bytes / 1e9:.3g} GB, "
+            f"above the limit of {_MAX_BYTES / 1e9:g} GB. Use window=None, which keeps "
+            "no pairs, with forgetting=1 - 1 / window."
         )
 
 
@@ -60,8 +61,10 @@ def compile_all() -> None:
     stream, rows, depths = Stream(*fields), np.ones((1, 1)), np.ones(1, dtype=np.int64)
     learn(fields, rows)
     backtest_rows(fields, rows, depths, 0, 1, np.empty((1, 1)))
-    predict_rows(solve(stream)[0], stream.columns, rows, depths, 0, 1, np.empty((1, 1)))
-    forecast(stream, rows, np.empty((1, 0)))
+    work = workspace(stream)
+    models = solve(stream, 1, work)
+    predict_rows(work, models, stream.columns, rows, depths, 0, 1, np.empty((1, 1)))
+    forecast(stream, rows, np.empty((1, 0)), 1, [])
 
 
 def learn_record(
@@ -80,12 +83,15 @@ def learn_record(
 
 def predict(stream: Stream, record: Record, horizon: int) -> tuple[FloatArray, bool]:
     """Return the forecast from each row, and whether one diverges."""
-    models, sizes = solve(stream, stream.n_delays)
-    columns, n_steps = stream.columns[: stream.n_channels], 1 if stream.n_y else horizon
+    n_steps = 1 if stream.n_y else horizon
+    work = workspace(stream, n_steps)
+    models = solve(stream, stream.n_delays, work)
     out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
     for rows, depths, start, block in _blocks(stream, record, None, horizon):
-        predict_rows(models, columns, rows, depths, start, n_steps, out[block])
-    return out, _diverges(stream, record, out, _limits(stream, sizes))
+        predict_rows(
+            work, models, stream.columns, rows, depths, start, n_steps, out[block]
+        )
+    return out, _diverges(stream, record, out, work)
 
 
 def backtest(
@@ -94,22 +100,38 @@ def backtest(
     """Return what `predict` does, from a copy of the stream that learns the record."""
     fields = copy_stream(fields)
     stream = Stream(*fields)
-    limits = _limits(stream, solve(stream)[1])
     out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
     blocks = _blocks(stream, record, target if stream.n_y else None, horizon)
     total = math.ceil(record.n_rows / _block_rows(stream))
     for rows, depths, start, block in progress(blocks, total, "backtest", show=verbose):
         backtest_rows(fields, rows, depths, start, horizon, out[block])
-    return out, _diverges(stream, record, out, limits)
+    work = workspace(stream)
+    solve(stream, 1, work)
+    return out, _diverges(stream, record, out, work)
 
 
 def forecast(
-    stream: Stream, history: FloatArray, plan: FloatArray
+    stream: Stream,
+    history: FloatArray,
+    plan: FloatArray,
+    n_steps: int,
+    spare: list[Fields],
 ) -> tuple[FloatArray, bool]:
-    """Return the states after `history` (newest first), and whether they diverge."""
-    models, sizes = solve(stream, stream.n_delays + 1 - len(history))
-    out = np.empty((len(plan), stream.n_states))
-    return out, run_ahead(models, history, plan, _limits(stream, sizes), out)
+    """Return the states after `history` (newest first), and whether they diverge.
+
+    A workspace is borrowed from `spare`, so that a loop needn't make one each time
+    and threads never share one.
+    """
+    try:
+        work = spare.pop() if n_steps <= _SHORT else workspace(stream, n_steps)
+    except IndexError:
+        work = workspace(stream, _SHORT)
+    models = solve(stream, stream.n_delays + 1 - len(history), work)
+    out = np.empty((n_steps, stream.n_states))
+    diverges = run_ahead(work, models, history, plan, _limit(stream), out)
+    if n_steps <= _SHORT:
+        spare.append(work)
+    return out, diverges
 
 
 def n_pairs(stream: Stream) -> int:
@@ -163,16 +185,13 @@ def _blocks(
         yield rows, depths, start - low, slice(start, start + size)
 
 
-def _limits(stream: Stream, sizes: FloatArray) -> FloatArray:
-    """Return how far each state may move before its forecast counts as diverging."""
-    weight = min(n_pairs(stream), 1 / (1 - stream.forgetting + 1e-18)) or 1
-    spreads = sizes[SPREAD, stream.first : stream.first + stream.n_states]
-    return spreads * (_TOO_FAR / math.sqrt(weight))
+def _limit(stream: Stream) -> float:
+    """Return `_TOO_FAR` in spreads, which are norms over the window."""
+    weight = min(n_pairs(stream), 1 / (1 - stream.forgetting + 1e-18))
+    return _TOO_FAR / math.sqrt(weight or 1)
 
 
-def _diverges(
-    stream: Stream, record: Record, out: FloatArray, limits: FloatArray
-) -> bool:
+def _diverges(stream: Stream, record: Record, out: FloatArray, work: Fields) -> bool:
     """Tell whether a forecast overflows, or lands far outside all that was measured."""
     if not all(np.isfinite(out[span]).all() for span in record.spans):
         return True
@@ -180,6 +199,7 @@ def _diverges(
         return False
     X, states = record.stacked(), stream.columns[: stream.n_states]
     low, high = np.fmin.reduce(X)[states], np.fmax.reduce(X)[states]
-    limits = limits + _TOO_FAR / 4 * (high - low)
+    spreads = Work(*work).sizes[SPREAD, stream.first :][: len(states)]
+    limits = _limit(stream) * spreads + _TOO_FAR / 4 * (high - low)
     beyond = np.maximum(np.fmax.reduce(out) - high, low - np.fmin.reduce(out))
     return bool(np.any((beyond > limits) & (limits > 0)))

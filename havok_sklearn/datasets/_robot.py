@@ -108,7 +108,7 @@ def _advance(state: FloatArray, torques: FloatArray) -> FloatArray:
 
 
 def _rates(state: FloatArray, torques: FloatArray) -> FloatArray:
-    """Solve M(q) q'' = u - friction - Coriolis terms, with M = m l² [[a, b], [b, 1]]."""
+    """Solve M q'' = u - friction - Coriolis terms, with M = m l² [[a, b], [b, 1]]."""
     _, elbow, v1, v2 = state.tolist()
     f1, f2 = ((torques - _FRICTION * state[2:]) / (_MASS * _LENGTH**2)).tolist()
     f1 += math.sin(elbow) * (2 * v1 + v2) * v2

@@ -9,7 +9,7 @@ from .stream import PAIRS, RECENT, Stream
 
 def coefficients(stream: Stream) -> tuple[FloatArray, FloatArray]:
     """Return slopes, (targets, delays, states + controls) oldest first, and offsets."""
-    model = solve(stream)[0][0, :, : stream.n_y or stream.n_states].T
+    model = solve(stream)[0, :, : stream.n_y or stream.n_states].T
     slopes = model[:, 1:].reshape(len(model), stream.n_delays, stream.n_channels)
     return slopes[:, ::-1], model[:, 0].copy()
 
@@ -17,7 +17,7 @@ def coefficients(stream: Stream) -> tuple[FloatArray, FloatArray]:
 def recent_error(stream: Stream) -> FloatArray:
     """Return the RMS residual of each target on the newest pairs of the window."""
     count, first = stream.counts[PAIRS], stream.first
-    model = solve(stream)[0][0, :, : stream.n_y or stream.n_states]
+    model = solve(stream)[0, :, : stream.n_y or stream.n_states]
     numbers = np.arange(count - min(count, stream.window, RECENT), count)
     if not len(numbers):
         return np.full(model.shape[1], np.nan)

@@ -1,8 +1,8 @@
 """Four floats at a time, in the processor's vector registers.
 
 The loops of this package are a few dozen floats long, too short for the compiler's
-own vectoriser; written with these functions they run two to three times as fast. The Python
-bodies say what compiled code does, and serve when compilation is switched off.
+own vectoriser; written with these functions they run twice as fast. The Python bodies
+say what compiled code does, and serve when compilation is switched off.
 """
 
 from collections.abc import Callable

@@ -1,20 +1,58 @@
-"""Forecasts along a record: of a model as it stands, or of one that learns on the way.
+"""Forecasts: from one history, along a record, and while learning from the record.
 
 A record comes as rows and their depths. The depth of a row counts the rows of its
 segment up to and including it, and is 0 for a gap.
 """
 
-import numpy as np
+import math
 
 from ..arrays import FloatArray, IntArray
+from .compiling import entry
 from .rollout import roll
-from .solve import solve_regular, solve_singular, workspace
+from .solve import Work, empty_models, solve_regular, solve_singular, workspace
 from .stream import DEPTH, Fields, Stream, learn
-from .triangular import entry
+from .window import SPREAD
+
+
+@entry
+def run_ahead(
+    arrays: Fields,
+    models: FloatArray,
+    history: FloatArray,
+    plan: FloatArray,
+    limit: float,
+    out: FloatArray,
+) -> bool:
+    """Fill `out` with the states after `history`, and tell whether they diverge.
+
+    `history` has its newest sample first, and `plan` the controls of each row of
+    `out`, the last of them held. A state diverges if it overflows, or if it moves by more than `limit` times
+    its spread, and ten times as far as in the first half of the way.
+    """
+    work, (n_steps, m), (known, n_channels) = Work(*arrays), out.shape, history.shape
+    for j in range(n_channels):
+        for i in range(known):
+            work.path[n_steps - 1 + i, j] = history[i, j]
+        for i in range(n_steps - 1 if j >= m else 0):
+            work.path[i, j] = plan[min(n_steps - 2 - i, len(plan) - 1), j - m]
+    roll(models, work.path, known, m, work.steps[:n_steps])
+    diverges = False
+    for j in range(m):
+        early = moved = 0.0
+        for i in range(n_steps):
+            out[i, j] = work.steps[i, j]
+            moved = max(moved, abs(out[i, j] - history[0, j]))
+            early = moved if 2 * i < n_steps else early
+        far = limit * work.sizes[SPREAD, models.shape[1] + j]
+        diverges |= not math.isfinite(out[-1, j]) or (
+            moved > far > 0 and moved > 10 * early
+        )
+    return diverges
 
 
 @entry
 def predict_rows(
+    arrays: Fields,
     models: FloatArray,
     columns: IntArray,
     rows: FloatArray,
@@ -27,11 +65,10 @@ def predict_rows(
 
     `columns` says where the states, and then the controls, are in a row.
     """
-    n_delays = (models.shape[1] - 1) // len(columns)
-    path = np.empty((n_steps - 1 + n_delays, len(columns)))
-    steps = np.empty((n_steps, models.shape[2]))
+    work = Work(*arrays)
+    n_channels = work.path.shape[1]
     for t in range(start, start + len(out)):
-        known = min(depths[t], n_delays)
+        known = min(depths[t], (models.shape[1] - 1) // n_channels)
         if not known:
             continue
         row = t - known
@@ -39,11 +76,11 @@ def predict_rows(
             # Past the end of the segment, its last controls are held.
             if row < t or (row + 1 < len(rows) and depths[row + 1] > 1):
                 row += 1
-            for j in range(len(columns)):
-                path[i, j] = rows[row, columns[j]]
-        roll(models, path, known, out.shape[1], steps)
+            for j in range(n_channels):
+                work.path[i, j] = rows[row, columns[j]]
+        roll(models, work.path, known, out.shape[1], work.steps[:n_steps])
         for j in range(out.shape[1]):
-            out[t - start, j] = steps[-1, j]
+            out[t - start, j] = work.steps[n_steps - 1, j]
 
 
 def backtest_rows(
@@ -60,33 +97,32 @@ def backtest_rows(
     """
     stream = Stream(*fields)
     n_steps, lag = (1, horizon) if stream.n_y else (horizon, 0)
-    columns = stream.columns[: stream.n_channels]
-    work = factor, sizes, models = workspace(stream, stream.n_delays)
+    work, models = workspace(stream, n_steps), empty_models(stream, stream.n_delays)
     while True:
-        done = _backtest(fields, rows, depths, start, n_steps, lag, work, out)
+        done = _backtest(fields, work, models, rows, depths, start, n_steps, lag, out)
         if done == len(out):
             return
         t, left = start + done, out[done:]
         needed = models[min(depths[t], stream.n_delays) - 1 :]
-        solve_singular(stream, factor, sizes, needed)
-        predict_rows(needed, columns, rows, depths, t, n_steps, left[:1])
+        solve_singular(stream, work, needed)
+        predict_rows(work, needed, stream.columns, rows, depths, t, n_steps, left[:1])
         start, out = t + 1, left[1:]
 
 
 @entry
 def _backtest(
     fields: Fields,
+    work: Fields,
+    models: FloatArray,
     rows: FloatArray,
     depths: IntArray,
     start: int,
     n_steps: int,
     lag: int,
-    work: tuple[FloatArray, FloatArray, FloatArray],
     out: FloatArray,
 ) -> int:
     """Backtest up to the first row whose window is singular; return the rows done."""
-    stream, (factor, sizes, models) = Stream(*fields), work
-    columns = stream.columns[: stream.n_channels]
+    stream = Stream(*fields)
     for i in range(len(out)):
         t = start + i
         if t >= lag:
@@ -95,7 +131,8 @@ def _backtest(
             learn(fields, rows[t - lag : t - lag + 1])
         if depths[t]:
             needed = models[min(depths[t], stream.n_delays) - 1 :]
-            if not solve_regular(fields, factor, sizes, needed):
+            if not solve_regular(fields, work, needed):
                 return i
-            predict_rows(needed, columns, rows, depths, t, n_steps, out[i : i + 1])
+            row = out[i : i + 1]
+            predict_rows(work, needed, stream.columns, rows, depths, t, n_steps, row)
     return len(out)

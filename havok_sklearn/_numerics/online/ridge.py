@@ -10,7 +10,7 @@ with the residual, so clean linear data gets none. There are three parts.
   inverse, which is unstable. Such a control is recognised by its surprises, which the
   states' surprises explain, and is penalised hard.
 * **A trial run.** If a one-step error grows past the data's own spread within a few
-  dozen steps, `solve` adds ever larger penalties, up to a ceiling.
+  dozen steps, `solve` adds ever larger penalties, unless the data insists on it.
 """
 
 import math
@@ -18,11 +18,12 @@ import math
 import numpy as np
 
 from ..arrays import FloatArray
+from .compiling import kernel
 from .lanes import LANES, axpy, load, store
 from .rollout import roll
 from .stream import PAIRS, Stream, centre
-from .triangular import clear, column_norm, kernel
-from .window import FLOOR, NOISE, PENALTY, PROBE, SPREAD
+from .triangular import clear, column_norm
+from .window import FLOOR, NOISE, PENALTY, PROBE, SPREAD, STEPS
 
 TRIAL_STEPS = 32
 # Penalties, for a residual as large as the steps themselves: of every column, which
@@ -49,11 +50,11 @@ def choose_penalties(
     sizes: FloatArray,
     anchored: int,
     rows: FloatArray,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """Fill in the penalties, given the factor of the window without any.
 
-    Return the roughness, which is the residual as a share of the steps, and the
-    ceiling for the penalties of the trial run.
+    Return the roughness, which is the residual as a share of the steps; the ceiling
+    for the penalties of the trial run; and the misfit that they may cost.
     """
     first, n = stream.first, effective_pairs(stream)
     slot = (stream.counts[PAIRS] - 1) % len(stream.pairs)
@@ -65,12 +66,12 @@ def choose_penalties(
     used = max(min(first, int(n / 2 + stream.one)), 1)
     targets = first, first + (stream.n_y or stream.n_states)
     if first == 2 or _is_clean(factor, sizes, targets, leverage < 1 or not crowding):
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     roughness, surprise = _measure_noise(
         factor, sizes, targets, anchored, used, n, rows[0], leverage
     )
     for channel in range(stream.n_channels):
-        share, noise, size = _LEAST, 0.0, 0.0
+        share, noise = _LEAST, 0.0
         if not anchored:
             share += crowding / 2
         elif channel < anchored:
@@ -88,7 +89,9 @@ def choose_penalties(
         for j in range(1 + channel, first, stream.n_channels):
             sizes[PENALTY, j], sizes[PROBE, j] = root, size
     doubt = max(first / n, leverage / max(1 - leverage, 1e-3))
-    return roughness, 100 * doubt * math.sqrt(roughness + surprise)
+    # A fit that rests on many pairs is only given up for one that fits about as well.
+    slack = 2 * roughness + 1e-3 if doubt < 0.1 else np.inf
+    return roughness, 100 * doubt * math.sqrt(roughness + surprise), slack
 
 
 @kernel
@@ -150,6 +153,7 @@ def _measure_noise(
         miss = max((residuals[t] / spread) ** 2 - floor, 0.0) / (1 - leverage) ** 2
         miss = min(miss, steps) if leverage < 1 else steps
         sizes[NOISE, t] = spread * math.sqrt(residual)
+        sizes[STEPS, t] = spread * math.sqrt(steps)
         sizes[PROBE, t] = spread * math.sqrt(max(residual + floor, miss * n))
         roughness += min(residual / steps, 1.0)
         surprise += miss / steps
@@ -190,20 +194,20 @@ def trial_growth(
     is scaled like a spread, which is a norm over the window.
     """
     first, m, newest = stream.first, stream.n_states, TRIAL_STEPS - 1
-    clear(path)
+    clear(path[: newest + stream.n_delays])
     clear(models[-1, :1])
     for j in range(m):
         path[newest, j] = sizes[PROBE, first + j] * (1 - 2 * (j % 2))
     for j in range(m, stream.n_channels):
         for i in range(TRIAL_STEPS):
             path[i, j] = _NUDGE * sizes[PROBE, 1 + j]
-    roll(models, path, stream.n_delays, m, steps)
+    roll(models, path, stream.n_delays, m, steps[:TRIAL_STEPS])
     growth = 0.0
     for j in range(m):
         if sizes[SPREAD, first + j]:
             peak = 0.0
             for i in range(TRIAL_STEPS):
                 peak = max(peak, abs(steps[i, j]))
-            peak = np.inf if math.isnan(steps[-1, j]) else peak
+            peak = np.inf if math.isnan(steps[newest, j]) else peak
             growth = max(growth, peak / sizes[SPREAD, first + j])
     return growth

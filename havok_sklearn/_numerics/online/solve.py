@@ -5,21 +5,25 @@ to a shorter history.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr_multiply, solve_triangular
 
 from ..arrays import FloatArray
+from .compiling import entry, kernel
 from .lanes import padded
 from .ridge import TRIAL_STEPS, choose_penalties, trial_growth
 from .stream import AUTO, ECHOES, PAIRS, Fields, Stream
-from .triangular import GROUP, back_substitute, copy_triangle, entry, kernel
+from .triangular import GROUP, back_substitute, copy_triangle
 from .window import (
+    COARSE_FLOOR,
     FLOOR,
     N_SIZES,
     PENALTY,
     PROBE,
     SPREAD,
+    STEPS,
     factorise_gram,
     fold_penalties,
     merge_leaves,
@@ -27,82 +31,105 @@ from .window import (
 )
 
 
-def workspace(
-    stream: Stream, n_orders: int
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return arrays for the factor, the column sizes and the models."""
-    _, height, stride = stream.factors.shape
-    models = np.zeros((n_orders, stream.first, padded(stream.n_y or stream.n_states)))
-    return np.zeros((height, stride)), np.empty((N_SIZES, stride)), models
+# The ways to a factor: by the Gram matrix; by the leaves; and by the leaves with the
+# Gram matrix's floor, so that a noisy window gives the same model either way.
+_FAST, _FINE, _COARSE = range(3)
+# The roughness from which a window counts as noisy.
+_NOISY = 1e-3
 
 
-def solve(stream: Stream, n_orders: int = 1) -> tuple[FloatArray, FloatArray]:
-    """Return the models of the `n_orders` longest histories, and the column sizes."""
-    factor, sizes, models = workspace(stream, n_orders)
-    if not solve_regular(tuple(stream), factor, sizes, models):
-        solve_singular(stream, factor, sizes, models)
-    return models, sizes
+class Work(NamedTuple):
+    """The arrays that solving and forecasting write to."""
+
+    factor: FloatArray
+    sizes: FloatArray
+    untamed: FloatArray  # the factor before a trial run's penalties
+    rows: FloatArray
+    path: FloatArray
+    steps: FloatArray
+
+
+def workspace(stream: Stream, n_steps: int = 1) -> Fields:
+    """Return a `Work` for forecasts of up to `n_steps`."""
+    shape, n_steps = stream.factors.shape[1:], max(n_steps, TRIAL_STEPS)
+    work = Work(
+        factor=np.zeros(shape),
+        sizes=np.zeros((N_SIZES, shape[1])),
+        untamed=np.zeros(shape),
+        rows=np.zeros((GROUP, shape[1])),
+        path=np.zeros((n_steps - 1 + stream.n_delays, stream.n_channels)),
+        steps=np.zeros((n_steps, padded(stream.n_y or stream.n_states))),
+    )
+    return tuple(work)
+
+
+def empty_models(stream: Stream, n_orders: int) -> FloatArray:
+    """Return an array for the models of the `n_orders` longest histories."""
+    return np.zeros((n_orders, stream.first, padded(stream.n_y or stream.n_states)))
+
+
+def solve(stream: Stream, n_orders: int = 1, work: Fields | None = None) -> FloatArray:
+    """Return the models of the `n_orders` longest histories."""
+    work, models = work or workspace(stream), empty_models(stream, n_orders)
+    if not solve_regular(tuple(stream), work, models):
+        solve_singular(stream, work, models)
+    return models
 
 
 def unexplained(stream: Stream) -> FloatArray:
-    """Return the share of each state's variance that the model's fit leaves over."""
-    factor, sizes, models = workspace(stream, 1)
-    solve_regular(
-        tuple(stream._replace(alpha=1e-9, grams=stream.grams[:0])),
-        factor,
-        sizes,
-        models,
-    )
+    """Return the share of each state's variance that least squares leaves over."""
+    work = Work(*workspace(stream))
+    solve(stream._replace(alpha=1e-9, grams=stream.grams[:0]), 1, tuple(work))
     targets = slice(stream.first, stream.first + stream.n_states)
-    left = np.hypot.reduce(np.abs(np.triu(factor[targets, targets])))
-    spreads = sizes[SPREAD, targets]
+    left = np.hypot.reduce(np.abs(np.triu(work.factor[targets, targets])))
+    spreads = work.sizes[SPREAD, targets]
     return np.divide(left, spreads, out=np.ones(len(left)), where=spreads > 0) ** 2
 
 
 @entry
-def solve_regular(
-    fields: Fields, factor: FloatArray, sizes: FloatArray, models: FloatArray
-) -> bool:
+def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
     """Fill `models`; or return False, and leave the rest to `solve_singular`."""
-    stream = Stream(*fields)
-    first, m = stream.first, stream.n_y or stream.n_states
+    stream, work = Stream(*fields), Work(*arrays)
+    factor, sizes, rows = work.factor, work.sizes, work.rows
+    first, m, alpha = stream.first, stream.n_y or stream.n_states, stream.alpha
     anchored = m if not stream.n_y or stream.counts[ECHOES] > 0 else 0
-    rows = np.empty((GROUP, factor.shape[1]))
+    count, width = stream.counts[PAIRS], len(factor) - 1
+    gram, way = factor, _FINE
+    if len(stream.grams) and count > first:
+        gram = stream.grams[((count - 1) // stream.window + 1) % 2]
+        way = _FAST if size_up_gram(gram, sizes) else _FINE
 
-    # First the fast way, by the Gram matrix; then, if that loses digits, the sure way.
-    count, ceiling = stream.counts[PAIRS], 0.0
-    fast = len(stream.grams) > 0 and count > first
-    gram = stream.grams[((count - 1) // stream.window + 1) % 2] if fast else factor
-    fast = fast and size_up_gram(gram, sizes)
     while True:
-        if not fast:
+        if way == _FINE:
             merge_leaves(stream, factor, sizes, rows)
-            if stream.alpha == 0:
-                if _is_singular(factor, sizes, first):
-                    return False
-                break
+            if alpha == 0 and _is_singular(factor, sizes, first):
+                return False
+        if alpha and way != _FAST:
             fold_penalties(factor, sizes[FLOOR], first, anchored, rows)
-        elif stream.alpha == AUTO:
-            factorise_gram(gram, factor, sizes[FLOOR], len(factor) - 1, np.int64(0))
-        roughness = 0.0
-        if stream.alpha == AUTO and count:
-            roughness, ceiling = choose_penalties(stream, factor, sizes, anchored, rows)
-        _complete_penalties(sizes, first, stream.alpha)
-        if not fast:
+        elif alpha == AUTO:
+            factorise_gram(gram, factor, sizes[FLOOR], width, np.int64(0))
+        roughness = ceiling = slack = 0.0
+        if alpha == AUTO and count:
+            chosen = choose_penalties(stream, factor, sizes, anchored, rows)
+            roughness, ceiling, slack = chosen
+        _complete_penalties(sizes, first, alpha, way == _FAST and roughness > _NOISY)
+        if way == _FAST:
+            sound = alpha != AUTO or factor[width - 1, width - 1] > 0
+            factorise_gram(gram, factor, sizes[PENALTY], first, anchored)
+            if sound and _is_accurate(factor, gram, first, roughness):
+                break
+            way = _FINE
+        elif way == _FINE and roughness > _NOISY:
+            way = _COARSE
+            for j in range(width):
+                sizes[FLOOR, j] = max(sizes[FLOOR, j], COARSE_FLOOR * sizes[SPREAD, j])
+        else:
             fold_penalties(factor, sizes[PENALTY], first, anchored, rows)
             break
-        fast = stream.alpha != AUTO or factor[-2, len(factor) - 2] > 0
-        factorise_gram(gram, factor, sizes[PENALTY], first, anchored)
-        if fast and _is_accurate(factor, gram, first, roughness):
-            break
-        fast = False
 
     back_substitute(factor, first, first, m, models[-1])
     if anchored and ceiling:
-        path = np.empty((TRIAL_STEPS - 1 + stream.n_delays, stream.n_channels))
-        steps = np.empty((TRIAL_STEPS, models.shape[2]))
-        spare = np.empty((len(factor), factor.shape[1]))
-        _tame(stream, factor, sizes, models, ceiling, (rows, path, steps, spare))
+        _tame(stream, work, models, ceiling, slack)
     _finish(factor, models, m, stream.n_channels)
     return True
 
@@ -117,13 +144,17 @@ def _is_singular(factor: FloatArray, sizes: FloatArray, first: int) -> bool:
 
 
 @kernel
-def _complete_penalties(sizes: FloatArray, first: int, alpha: float) -> None:
+def _complete_penalties(
+    sizes: FloatArray, first: int, alpha: float, with_floor: bool
+) -> None:
     """Fill in a fixed ridge, and switch off the columns that stand still."""
     for j in range(1, first):
         if alpha and not sizes[SPREAD, j]:
             sizes[PENALTY, j] = max(sizes[PENALTY, j], sizes[FLOOR, j])
         elif alpha > 0:
             sizes[PENALTY, j] = math.sqrt(alpha) * sizes[SPREAD, j]
+        elif with_floor:
+            sizes[PENALTY, j] = np.sqrt(sizes[PENALTY, j] ** 2 + sizes[FLOOR, j] ** 2)
 
 
 @kernel
@@ -132,7 +163,7 @@ def _is_accurate(
 ) -> bool:
     """Tell whether all pivots stand clear of the Gram matrix's rounding errors."""
     # Noise hides the error of a small pivot; a clean record needs more digits.
-    least = 1e-9 if roughness > 1e-3 else 1e-5
+    least = 1e-9 if roughness > _NOISY else 1e-5
     accurate = True
     for j in range(1, first):
         accurate &= factor[j, j] ** 2 > least * gram[-2, j]
@@ -141,36 +172,49 @@ def _is_accurate(
 
 @kernel
 def _tame(
-    stream: Stream,
-    factor: FloatArray,
-    sizes: FloatArray,
-    models: FloatArray,
-    ceiling: float,
-    scratch: tuple[FloatArray, FloatArray, FloatArray, FloatArray],
+    stream: Stream, work: Work, models: FloatArray, ceiling: float, slack: float
 ) -> None:
     """Raise the penalties, up to `ceiling`, until the model passes its trial run.
 
-    Growth that even the ceiling hardly slows is the plant's own, and is left alone.
+    Growth is the plant's own, and is left alone, if taming it costs more misfit than
+    `slack`, or if even the ceiling hardly slows it.
     """
-    rows, path, steps, untamed = scratch
+    factor, sizes, untamed, rows, path, steps = work
     first, m, width = stream.first, stream.n_states, len(factor) - 1
     at_first = 0.0
     for share in ceiling * 1e-4, ceiling * 1e-2, ceiling, 0.0:
         growth = trial_growth(stream, models, sizes, path, steps)
-        if growth <= 1 or (not share and (growth < at_first / 10 or ceiling > 1)):
+        undo = at_first > 0 and _misfit(untamed, models[-1], sizes, m) > slack
+        undo |= not share and growth > max(at_first / 10, 1.0) and slack < np.inf
+        if undo:
+            copy_triangle(factor, untamed, width)
+        elif growth <= 1 or not share:
             return
-        if not at_first:
-            at_first = growth
-            copy_triangle(untamed, factor, width)
-        if share:
+        else:
+            if not at_first:
+                at_first = growth
+                copy_triangle(untamed, factor, width)
             for j in range(1, first):
                 is_control = (j - 1) % stream.n_channels >= m
                 root = math.sqrt(10 * share if is_control else share)
                 sizes[PENALTY, j] = root * sizes[PROBE, j]
             fold_penalties(factor, sizes[PENALTY], first, m, rows)
-        else:
-            copy_triangle(factor, untamed, width)
         back_substitute(factor, first, first, m, models[-1])
+        if undo:
+            return
+
+
+@kernel
+def _misfit(factor: FloatArray, model: FloatArray, sizes: FloatArray, m: int) -> float:
+    """Return how much worse than the best `model` fits, as a share of the steps."""
+    first, total = len(model), 0.0
+    for t in range(m):
+        for i in range(1, first if sizes[SPREAD, first + t] else 0):
+            error = factor[i, first + t]
+            for j in range(i, first):
+                error -= factor[i, j] * model[j, t]
+            total += (error / sizes[STEPS, first + t]) ** 2
+    return total / m
 
 
 @kernel
@@ -189,11 +233,9 @@ def _finish(factor: FloatArray, models: FloatArray, m: int, n_channels: int) -> 
             model[0, t] = intercept
 
 
-def solve_singular(
-    stream: Stream, factor: FloatArray, sizes: FloatArray, models: FloatArray
-) -> None:
+def solve_singular(stream: Stream, work: Fields, models: FloatArray) -> None:
     """Fill `models` with the least-squares answers of minimum norm."""
-    first = models.shape[1]
+    first, (factor, sizes, *_) = stream.first, work
     targets = slice(first, first + (stream.n_y or stream.n_states))
     origin = factor[-1]
     means = origin + factor[0] / factor[0, 0]
@@ -207,20 +249,21 @@ def solve_singular(
 
 def _minimum_norm(R: FloatArray, right: FloatArray, floors: FloatArray) -> FloatArray:
     """Return pinv(R) @ right, with the rank judged against each column's own floor."""
-    slopes = np.zeros((len(R), right.shape[1]))
+    scaled = np.zeros((len(R), right.shape[1]))
     projected, U, order = qr_multiply(R / floors, right.T, pivoting=True)
     rank = np.count_nonzero(np.abs(np.diag(U)) > 1)
     if rank == 0:
-        return slopes
+        return scaled
     kept, dependent = order[:rank], order[rank:]
     both = np.hstack([projected.T[:rank], U[:rank, rank:]])
+    # Column k of T makes a dependent column of the kept ones.
     basic, T = np.hsplit(solve_triangular(U[:rank, :rank], both), [right.shape[1]])
-    # Column k of T makes a dependent column of the kept ones. Its rounding errors must
-    # go, or columns of very different units would pass them off as real.
-    T = np.where(np.abs(T) > 1e-10, T, 0.0) * floors[dependent] / floors[kept, None]
-    basic = basic / floors[kept, None]
     if len(dependent):
-        Q, S = np.linalg.qr(np.vstack([T, np.eye(len(dependent))]))
-        slopes[dependent] = solve_triangular(S, Q[:rank].T @ basic)
-    slopes[kept] = basic - T @ slopes[dependent]
-    return slopes
+        # The norm is in the caller's units, as far as that costs the fit no digits.
+        weights = 1 / np.clip(floors / floors[kept].max(), 1e-5, 1e5)
+        moves = np.vstack([weights[kept, None] * T, np.diag(weights[dependent])])
+        Q, S = np.linalg.qr(moves)
+        pull = Q[:rank].T @ (weights[kept, None] * basic)
+        scaled[dependent] = solve_triangular(S, pull)
+    scaled[kept] = basic - T @ scaled[dependent]
+    return scaled / floors[:, None]

@@ -23,8 +23,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
+from .compiling import entry, kernel
 from .lanes import LANES, axpy, load, padded, store, times
-from .triangular import GROUP, TINY, clear, entry, fold, kernel
+from .triangular import GROUP, TINY, clear, fold
 
 AUTO = -1.0
 ENDLESS = 2**62

@@ -5,21 +5,12 @@ diagonal is scratch, and the padding is zero.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..arrays import FloatArray
-from ..jit import compiled
+from .compiling import kernel
 from .lanes import LANES, axpy, load, store, times
-
-# For functions that only compiled code calls, and that allocate nothing. Without
-# wrappers and reference counts they compile and run much faster.
-kernel: Callable[[Any], Any] = compiled(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-)
-entry: Callable[[Any], Any] = compiled(no_cfunc_wrapper=True)
 
 # Rows that one pass over a factor takes in.
 GROUP = 4
@@ -133,7 +124,7 @@ def back_substitute(R: FloatArray, n: int, first: int, m: int, out: FloatArray) 
         for i in range(n):
             store(out, i, k, load(R, i, first + k))
         for left in range(n):
-            j = np.uint64(n - 1 - left)
+            j = max(n - 1 - left, 0)
             found = times(1 / R[j, j], load(out, j, k))
             store(out, j, k, found)
             for i in range(j):

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from ..arrays import FloatArray
+from .compiling import kernel
 from .stream import PAIRS, Stream, fold_pairs, set_origin
 from .triangular import (
     GROUP,
@@ -17,17 +18,17 @@ from .triangular import (
     column_norm,
     copy_triangle,
     fold,
-    kernel,
 )
 
 # Rows of the table of sizes, all in the units of their column: its weighted norm about
-# the mean; how much of that is rounding; the root of its penalty; and two for `ridge`.
-SPREAD, FLOOR, PENALTY, NOISE, PROBE = range(5)
-N_SIZES = 5
+# the mean; how much of that counts as nothing; the root of its penalty; and the three
+# that `ridge` measures.
+SPREAD, FLOOR, PENALTY, NOISE, STEPS, PROBE = range(6)
+N_SIZES = 6
 
-# What rounding hides, as a share of a column's norm: in a factor, in a Gram matrix
-# (which squares the condition number), and of a column's offset.
-_FACTOR_FLOOR, _GRAM_FLOOR, _OFFSET_FLOOR = 1e-12, 1e-6, 2e-15
+# What rounding hides, as a share of a column's spread: in a factor, and in a Gram
+# matrix, which squares the condition number. And as a share of its offset.
+FINE_FLOOR, COARSE_FLOOR, _OFFSET_FLOOR = 1e-12, 3e-6, 2e-15
 
 
 @kernel
@@ -50,7 +51,7 @@ def merge_leaves(
     for j in range(1, len(factor) - 1):
         spread = column_norm(factor[1 : j + 1], j)
         offset = factor[0, 0] * factor[-1, j]
-        _set_size(sizes, j, spread, _FACTOR_FLOOR * spread, offset)
+        _set_size(sizes, j, spread, FINE_FLOOR, offset)
     factor[0, 0] = factor[0, 0] or 1.0
 
 
@@ -100,8 +101,7 @@ def size_up_gram(gram: FloatArray, sizes: FloatArray) -> bool:
         squares, variance = gram[width, j], gram[j, j] - (gram[0, j] / root) ** 2
         if squares and not (1e-200 < squares < 1e200 and variance > 1e-3 * squares):
             return False
-        floor = _GRAM_FLOOR * np.sqrt(squares)
-        _set_size(sizes, j, np.sqrt(variance), floor, root * gram[-1, j])
+        _set_size(sizes, j, np.sqrt(variance), COARSE_FLOOR, root * gram[-1, j])
     return True
 
 
@@ -123,10 +123,10 @@ def factorise_gram(
 
 @kernel
 def _set_size(
-    sizes: FloatArray, j: int, spread: float, floor: float, offset: float
+    sizes: FloatArray, j: int, spread: float, share: float, offset: float
 ) -> None:
     """Note a column's size; one that stands still gets a floor that switches it off."""
-    floor += _OFFSET_FLOOR * abs(offset)
+    floor = max(share * spread, _OFFSET_FLOOR * abs(offset))
     if spread > 10 * floor + 1e20 * TINY:
         sizes[SPREAD, j], sizes[FLOOR, j] = spread, floor
     else:

@@ -1,0 +1,12 @@
+"""The decorators of this package, which differ in what they cost to compile.
+
+Compiled code here allocates nothing, so it does without numba's reference counts,
+which would take much of its time.
+"""
+
+from ..jit import compiled
+
+# Called from Python.
+entry = compiled(no_cfunc_wrapper=True, _nrt=False)
+# Called from compiled code only.
+kernel = compiled(no_cfunc_wrapper=True, _nrt=False, no_cpython_wrapper=True)
