@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -180,7 +181,7 @@ def identify_modes(
     if not scales.any():
         warn("X is constant: there are no dynamics to find.", FitWarning)
         return _report([], record, scales, explained=0.0)
-    fit = mode_search.search(pieces, _starting_poles(pieces, record.dt or 1.0, model))
+    fit = mode_search.search(pieces, partial(_starting_poles, model, record.dt or 1.0))
     if not fit.terms and not Noise(fit).coloured:
         warn("X looks like white noise: there are no dynamics to find.", FitWarning)
         return _report([], record, scales, explained=0.0)
@@ -251,7 +252,7 @@ def _clock(source: Any, n_rows: int, dt: float | None) -> IntArray:
 
 
 def _starting_poles(
-    pieces: list[Piece], dt: float, model: HAVOKModel | None
+    model: HAVOKModel | None, dt: float, segments: list[FloatArray]
 ) -> ComplexArray:
     """Return HAVOK's eigenvalues in radians per sample."""
     starter = (HAVOKModel() if model is None else clone(model)).set_params(dt=dt)
@@ -259,7 +260,7 @@ def _starting_poles(
         # They speak of the starting values, which the search doesn't trust anyway.
         warnings.simplefilter("ignore", HavokWarning)
         try:
-            starter.fit([part.values for piece in pieces for part in piece.cut()])
+            starter.fit(segments)
         except ValueError:
             if model is not None:
                 raise

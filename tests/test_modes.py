@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from benchmarks._cramer_rao import cramer_rao
-from havok_sklearn._havok import HAVOKModel
-from havok_sklearn._modes import identify_modes
+from havok_sklearn import HAVOKModel, identify_modes
 from havok_sklearn.datasets import make_lorenz, make_two_mass_oscillator
 from havok_sklearn.exceptions import FitWarning
 
@@ -155,6 +154,16 @@ def test_phase_runs_on_across_lost_samples(share, reference):
         assert_allclose(identify_modes(dropped, dt=DT).eigenvalue, modes.eigenvalue)
 
 
+def test_crowded_modes_survive_scattered_gaps():
+    poles = (-0.02 + 1j) * np.linspace(2, 8, 12)
+    x = (
+        sum(ring(pole, np.exp(1j * k)) for k, pole in enumerate(poles))
+        + 0.003 * white()
+    )
+    x[white(1) > 1.8] = np.nan
+    assert_allclose(identify_modes(x, dt=DT).eigenvalue, poles, atol=0.01)
+
+
 def test_recordings_share_modes_whether_listed_or_joined_by_a_gap():
     first = ring(-0.1 + 2j, 3)[:400, None] + 0.01 * white(0)[:400, None]
     second = (ring(-0.1 + 2j, 1j) + ring(-0.2 + 5j) + 7 + 0.01 * white(1))[:300, None]
@@ -252,6 +261,16 @@ def test_double_pendulum(recording):
     assert_allclose(modes.frequency[strongest], [0.905, 2.013], rtol=0.005)
     first_arm, second_arm = modes.shape[strongest].T
     assert_allclose(second_arm / first_arm, [1.65, -1.28], atol=0.02)
+
+
+def test_few_gaps_leave_the_modes_of_a_real_record(recording):
+    angles = np.loadtxt(recording("pendulum_double.csv"), delimiter=",", skiprows=1)
+    angles = angles[60_000:70_000:10, 1:]
+    whole = identify_modes(angles, dt=0.01)
+    angles[[3, 200, 420, 425, 800]] = np.nan
+    assert_allclose(
+        identify_modes(angles, dt=0.01).eigenvalue, whole.eigenvalue, rtol=1e-3
+    )
 
 
 def test_single_pendulum_at_two_amplitudes_is_one_mode(recording):

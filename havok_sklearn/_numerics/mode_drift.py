@@ -12,9 +12,10 @@ FEW_PIECES = 20  # each piece drifts in its own way, which is too costly for mor
 
 
 def may_drift(fit: Fit, term: Term) -> bool:
-    """Tell whether a term lasts the few cycles in which a drift can show."""
-    lasts = term.has_phase and term.pole.imag > 12 * fit.blur(term.pole)
-    return lasts and len(fit.pieces) <= FEW_PIECES
+    """Tell whether a term lasts, in each piece, the few cycles that show a drift."""
+    shortest = min(piece.span for piece in fit.pieces)
+    lasts = term.pole.imag > 12 * (abs(term.pole.real) / 2 + 1 / shortest)
+    return term.has_phase and lasts and len(fit.pieces) <= FEW_PIECES
 
 
 def drifts(fit: Fit) -> bool:

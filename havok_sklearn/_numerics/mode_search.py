@@ -5,7 +5,7 @@ can do without them. Every change is refitted, and then judged by a likelihood-r
 test against the noise at its own frequencies and times.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -17,7 +17,11 @@ from .mode_drift import FEW_PIECES, drifts, find_cluster, may_drift, merge
 from .residual_noise import RESOLUTION, Noise, predictable_variance
 from .varpro import MAX_DEGREE, Fit, Piece, Term, refine
 
+# Gives starting poles, in radians per sample, for a list of unbroken segments.
+Starter = Callable[[list[FloatArray]], ComplexArray]
+
 MAX_TERMS = 40
+_SHORT_GAP = 10  # samples that may be interpolated, for the starting poles alone
 MISFIT = 0.05  # share of the variance that a fit may leave unexplained, noise aside
 _FALSE_ALARM = 1e-3  # chance that white noise passes for a term
 _COLOUR_MARGIN = 4.0  # a local noise level is a rough one, so ask for more
@@ -28,51 +32,53 @@ _PATIENCE = (
 )
 
 
-def search(pieces: Sequence[Piece], poles: ComplexArray) -> Fit:
+def search(pieces: Sequence[Piece], start: Starter) -> Fit:
     """Return the best supported fit to pieces whose channels have unit variance.
 
-    `poles` are starting values in radians per sample. A gap may be lost samples of
-    one motion or the seam between two, so the record decides whether amplitudes and
-    phases run on across the gaps.
+    A gap may be lost samples of one motion or the seam between two, so the record
+    decides whether amplitudes and phases run on across the gaps.
     """
     parts = [part for piece in pieces for part in piece.cut()]
     n_gaps = len(parts) - len(pieces)
-    joined = cache(lambda: _search(pieces, poles))
+    joined = cache(lambda: _search(pieces, start))
     # Many seams could not go unnoticed, and so many parts are slow to fit.
     if n_gaps == 0 or (n_gaps > FEW_PIECES and _describes(joined())):
         return joined()
-    separate = _search(parts, poles)
+    separate = _search(parts, start)
     if n_gaps < 5 and _describes(separate):  # a search across a seam is slow too
         bridged = Fit(pieces, [Term.steady(term.pole) for term in separate.terms])
         if not _describes(_refine(bridged)):
             return separate
-    return separate if advantage(separate, joined()) > 0 else joined()
+    return separate if _has_seams(joined(), separate) else joined()
 
 
-def _describes(fit: Fit) -> bool:
-    return bool(predictable_variance(fit.residual).max() < MISFIT)
+def _has_seams(joined: Fit, separate: Fit) -> bool:
+    # Separate parts also follow a slight nonlinearity better, which is no seam.
+    simple = len(joined.terms) <= len(separate.terms)
+    if simple and Noise(joined).coloured and _describes(joined, 1e-3):
+        return False
+    return advantage(separate, joined) > 0
 
 
-def _search(pieces: Sequence[Piece], poles: ComplexArray) -> Fit:
-    """Search once from `poles` and once from nothing, and return the better fit.
+def _describes(fit: Fit, misfit: float = MISFIT) -> bool:
+    return bool(predictable_variance(fit.residual).max() < misfit)
+
+
+def _search(pieces: Sequence[Piece], start: Starter) -> Fit:
+    """Return the better of two searches: from the starting poles, and from nothing.
 
     The first resolves crowded modes; the second keeps a drifting mode in one term.
     """
     fit = _settle(Fit(pieces, []))
+    poles = start([part.values for piece in pieces for part in piece.cut(_SHORT_GAP)])
     terms = [Term.steady(pole) for pole in poles if pole.imag >= 0][:MAX_TERMS]
     if terms and _has_room(started := Fit(pieces, terms)):
         started = _refine(started)
-        if _fits_better(started, fit) and not (drifts(fit) and Noise(started).coloured):
+        promising = advantage(started, fit) > 0 or not _describes(fit)
+        if promising and not (drifts(fit) and Noise(started).coloured):
             started = _settle(started)
             fit = started if advantage(started, fit) > 0 else fit
     return _polish(fit)
-
-
-def _fits_better(first: Fit, second: Fit) -> bool:
-    """Tell whether `first` is worth pursuing beside the finished fit `second`."""
-    noise = Noise(second)
-    closer = first.cost(noise.weights) < second.cost(noise.weights)
-    return closer or advantage(first, second) > 0
 
 
 def _settle(fit: Fit) -> Fit:

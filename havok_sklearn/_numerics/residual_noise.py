@@ -53,9 +53,8 @@ class Noise:
         # Each term has absorbed the noise of a few frequencies around its own.
         absorbed = np.zeros((len(profile), 1))
         for term in self._terms:
-            absorbed[int(term.pole.imag / np.pi * (len(profile) - 1))] += (
-                1 + term.degree
-            )
+            place = np.clip(term.pole.imag / np.pi, 0, 1) * (len(profile) - 1)
+            absorbed[int(place)] += 1 + term.degree
         left = np.maximum(1 - uniform_filter1d(absorbed, _WINDOW, axis=0), 0.25)
         return np.where(profile == 1, 1.0, profile / left)
 

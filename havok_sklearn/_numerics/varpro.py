@@ -39,10 +39,20 @@ class Piece:
         rows = half * legendre.legvander(self.ticks / half - 1, MAX_DEGREE).T[1:]
         return np.vstack([self.ticks, rows[1:] - rows[1:, :1]])
 
-    def cut(self) -> list["Piece"]:
-        """Return the stretches between the gaps, each on a clock of its own."""
-        parts = np.split(self.values, np.flatnonzero(np.diff(self.ticks) > 1) + 1)
-        return [Piece(np.arange(len(part)), part) for part in parts]
+    def cut(self, bridge: int = 0) -> list["Piece"]:
+        """Return the stretches between the gaps, each on a clock of its own.
+
+        Gaps of up to `bridge` samples are filled by straight lines instead.
+        """
+        ends = np.flatnonzero(np.diff(self.ticks) > bridge + 1) + 1
+        parts = []
+        for ticks, rows in zip(
+            np.split(self.ticks, ends), np.split(self.values, ends), strict=True
+        ):
+            every = np.arange(ticks[0], ticks[-1] + 1)
+            filled = [np.interp(every, ticks, column) for column in rows.T]
+            parts.append(Piece(every - ticks[0], np.column_stack(filled)))
+        return parts
 
     def slopes(self, degree: int) -> FloatArray:
         """Return the time derivatives of the first `degree` polynomials."""
@@ -63,7 +73,7 @@ class Term:
     @classmethod
     def steady(cls, pole: complex) -> "Term":
         """Return the term of a pole; one at frequency 0 or Nyquist stays there."""
-        frequency = np.pi if np.pi - pole.imag < 1e-9 else abs(pole.imag)
+        frequency = np.pi if np.pi - abs(pole.imag) < 1e-9 else abs(pole.imag)
         growth = np.clip(pole.real, -_FASTEST_DECAY, _FASTEST_DECAY)
         return cls(np.array([[complex(growth, frequency)]]))
 
@@ -88,6 +98,17 @@ class Term:
             return Term.steady(self.pole)
         rates = np.zeros((n_pieces, degree), dtype=np.complex128)
         rates[:, : self.degree] = self.rates[:, :degree]
+        return Term(rates)
+
+    def moved(self, step: FloatArray) -> "Term":
+        """Return the term after a step in each rate's real and imaginary part."""
+        if self.degree > 1:  # nothing else restrains it in a piece where it is absent
+            step = step.clip(-0.1 * self.pole.imag, 0.1 * self.pole.imag)
+        change = step[::2] + 1j * self.has_phase * step[1::2]
+        rates = self.rates + change.reshape(self.rates.shape)
+        rates.real = rates.real.clip(-_FASTEST_DECAY, _FASTEST_DECAY)
+        # Negative frequencies and those above Nyquist are aliases.
+        rates.imag[:, 0] = abs(np.angle(np.exp(1j * rates.imag[:, 0])))
         return Term(rates)
 
     def row(self, piece: int) -> int:
@@ -232,17 +253,8 @@ class Fit:
 
     def moved(self, step: FloatArray) -> "Fit":
         """Return the fit whose parameters are `step` further."""
-        terms = []
-        for term, part in zip(
-            self.terms, np.split(step, self._starts[1:-1]), strict=True
-        ):
-            change = part[::2] + 1j * term.has_phase * part[1::2]
-            rates = term.rates + change.reshape(term.rates.shape)
-            rates.real = np.clip(rates.real, -_FASTEST_DECAY, _FASTEST_DECAY)
-            # Negative frequencies and those above Nyquist are aliases.
-            rates.imag[:, 0] = abs(np.angle(np.exp(1j * rates.imag[:, 0])))
-            terms.append(Term(rates))
-        return Fit(self.pieces, terms)
+        pairs = zip(self.terms, np.split(step, self._starts[1:-1]), strict=True)
+        return Fit(self.pieces, [term.moved(part) for term, part in pairs])
 
     def _active(self, piece: int) -> IntArray:
         return np.concatenate(
