@@ -89,8 +89,12 @@ def choose_penalties(
         for j in range(1 + channel, first, stream.n_channels):
             sizes[PENALTY, j], sizes[PROBE, j] = root, size
     doubt = max(first / n, leverage / max(1 - leverage, 1e-3))
-    # A fit that rests on many pairs is only given up for one that fits about as well.
-    slack = 2 * roughness + 1e-3 if doubt < 0.1 else np.inf
+    # A fit to many well-excited pairs is only given up for one that is about as good.
+    trusted = doubt < 0.1
+    for j in range(len(factor) - 1):
+        if j <= stream.n_channels or j >= targets[1]:
+            trusted &= factor[j, j] > 0.2 * sizes[SPREAD, j]
+    slack = 2 * roughness + 1e-3 if trusted else np.inf
     return roughness, 100 * doubt * math.sqrt(roughness + surprise), slack
 
 

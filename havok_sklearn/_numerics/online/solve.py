@@ -17,13 +17,13 @@ from .ridge import TRIAL_STEPS, choose_penalties, trial_growth
 from .stream import AUTO, ECHOES, PAIRS, Fields, Stream
 from .triangular import GROUP, back_substitute, copy_triangle
 from .window import (
-    COARSE_FLOOR,
     FLOOR,
     N_SIZES,
     PENALTY,
     PROBE,
     SPREAD,
     STEPS,
+    coarsen_floors,
     factorise_gram,
     fold_penalties,
     merge_leaves,
@@ -104,6 +104,8 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
             merge_leaves(stream, factor, sizes, rows)
             if alpha == 0 and _is_singular(factor, sizes, first):
                 return False
+        else:
+            coarsen_floors(stream, sizes)
         if alpha and way != _FAST:
             fold_penalties(factor, sizes[FLOOR], first, anchored, rows)
         elif alpha == AUTO:
@@ -121,8 +123,6 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
             way = _FINE
         elif way == _FINE and roughness > _NOISY:
             way = _COARSE
-            for j in range(width):
-                sizes[FLOOR, j] = max(sizes[FLOOR, j], COARSE_FLOOR * sizes[SPREAD, j])
         else:
             fold_penalties(factor, sizes[PENALTY], first, anchored, rows)
             break
@@ -185,7 +185,7 @@ def _tame(
     for share in ceiling * 1e-4, ceiling * 1e-2, ceiling, 0.0:
         growth = trial_growth(stream, models, sizes, path, steps)
         undo = at_first > 0 and _misfit(untamed, models[-1], sizes, m) > slack
-        undo |= not share and growth > max(at_first / 10, 1.0) and slack < np.inf
+        undo |= not share and growth > max(at_first / 10, 1.0) and ceiling < 1
         if undo:
             copy_triangle(factor, untamed, width)
         elif growth <= 1 or not share:

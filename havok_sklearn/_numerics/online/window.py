@@ -28,7 +28,9 @@ N_SIZES = 6
 
 # What rounding hides, as a share of a column's spread: in a factor, and in a Gram
 # matrix, which squares the condition number. And as a share of its offset.
-FINE_FLOOR, COARSE_FLOOR, _OFFSET_FLOOR = 1e-12, 3e-6, 2e-15
+_FINE_FLOOR, _COARSE_FLOOR, _OFFSET_FLOOR = 1e-12, 3e-6, 2e-15
+# Under feedback, controls are so nearly dependent on the states that they need more.
+_CONTROL_FLOOR = 5e-5
 
 
 @kernel
@@ -51,7 +53,7 @@ def merge_leaves(
     for j in range(1, len(factor) - 1):
         spread = column_norm(factor[1 : j + 1], j)
         offset = factor[0, 0] * factor[-1, j]
-        _set_size(sizes, j, spread, FINE_FLOOR, offset)
+        _set_size(sizes, j, spread, offset)
     factor[0, 0] = factor[0, 0] or 1.0
 
 
@@ -101,8 +103,19 @@ def size_up_gram(gram: FloatArray, sizes: FloatArray) -> bool:
         squares, variance = gram[width, j], gram[j, j] - (gram[0, j] / root) ** 2
         if squares and not (1e-200 < squares < 1e200 and variance > 1e-3 * squares):
             return False
-        _set_size(sizes, j, np.sqrt(variance), COARSE_FLOOR, root * gram[-1, j])
+        _set_size(sizes, j, np.sqrt(variance), root * gram[-1, j])
     return True
+
+
+@kernel
+def coarsen_floors(stream: Stream, sizes: FloatArray) -> None:
+    """Raise the floors to what a Gram matrix can resolve."""
+    channel = 0
+    for j in range(1, sizes.shape[1]):
+        is_control = channel >= stream.n_states and j < stream.first
+        floor = (_CONTROL_FLOOR if is_control else _COARSE_FLOOR) * sizes[SPREAD, j]
+        sizes[FLOOR, j] = max(sizes[FLOOR, j], floor)
+        channel = channel + 1 if channel + 1 < stream.n_channels else 0
 
 
 @kernel
@@ -122,11 +135,9 @@ def factorise_gram(
 
 
 @kernel
-def _set_size(
-    sizes: FloatArray, j: int, spread: float, share: float, offset: float
-) -> None:
+def _set_size(sizes: FloatArray, j: int, spread: float, offset: float) -> None:
     """Note a column's size; one that stands still gets a floor that switches it off."""
-    floor = max(share * spread, _OFFSET_FLOOR * abs(offset))
+    floor = max(_FINE_FLOOR * spread, _OFFSET_FLOOR * abs(offset))
     if spread > 10 * floor + 1e20 * TINY:
         sizes[SPREAD, j], sizes[FLOOR, j] = spread, floor
     else:
