@@ -1,9 +1,11 @@
 """Small linear models of measured time series, by time-delay embedding."""
 
-from . import datasets, exceptions, metrics
+from . import datasets, exceptions, metrics, plotting
 from ._embedder import HankelEmbedder
 from ._havok import HAVOKModel
 from ._havok_cv import HAVOKModelCV
+from ._modes import Modes, identify_modes
+from ._online import OnlineTimeDelayDMD
 from ._projector import SVDProjector
 from ._regressor import SparseLinearRegressor
 
@@ -11,10 +13,14 @@ __all__ = [
     "HAVOKModel",
     "HAVOKModelCV",
     "HankelEmbedder",
+    "Modes",
+    "OnlineTimeDelayDMD",
     "SVDProjector",
     "SparseLinearRegressor",
     "datasets",
     "exceptions",
+    "identify_modes",
     "metrics",
+    "plotting",
 ]
 __version__ = "0.1.0"

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
@@ -99,6 +100,19 @@ def check_channels(estimator: Any, record: Record, *, reset: bool) -> None:
             "if it is a single row."
         )
     check_columns(estimator, record.sources[0], record.recordings[0], reset=reset)
+
+
+def final_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the estimator inside searches and Pipelines, and X as it reaches it."""
+    while True:
+        if hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        elif isinstance(estimator, Pipeline):
+            if X is not None and len(estimator) > 1:
+                X = estimator[:-1].transform(X)
+            estimator = estimator[-1]
+        else:
+            return estimator, X
 
 
 def input_names(estimator: Any, given: Any) -> Any:

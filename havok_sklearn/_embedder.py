@@ -15,6 +15,8 @@ from ._numerics.products import window_span, windows
 from ._numerics.svd import HankelSVD
 from ._numerics.warmup import factor_scores, window_factors
 from ._params import check_integer, check_option
+from ._warn import warn
+from .exceptions import InputWarning
 
 # Delay vectors up to this long are completed from their whole covariance.
 _FACTORS = 256
@@ -92,13 +94,24 @@ class HankelEmbedder(TransformerMixin, Estimator):
         record = read_record(X)
         check_plausible(record)
         check_width(n_delays, record.n_channels)
-        if self.padding in ("estimate", "drop"):
-            needed_by = f"a window with n_delays={n_delays} and lag={lag}"
-            require_length(record, window_span(n_delays, lag), needed_by)
         check_channels(self, record, reset=True)
-
+        span = window_span(n_delays, lag)
+        needed_by = f"a window with n_delays={n_delays} and lag={lag}"
+        longest = max(map(len, record.segments), default=0)
+        cut_by_gaps = 1 < longest < span <= max(map(len, record.recordings))
+        if self.padding == "estimate" and cut_by_gaps:
+            warn(
+                f"The gaps of X leave at most {longest} samples in a row, and "
+                f"{needed_by} needs {span}. With no complete window to learn "
+                "from, the padding repeats the edge.",
+                InputWarning,
+            )
+            return self._adopt(n_delays, lag)
+        if self.padding in ("estimate", "drop"):
+            require_length(record, span, needed_by)
         if self.padding != "estimate" or n_delays == 1:
             return self._adopt(n_delays, lag)
+
         with one_blas_thread():
             hankel = Hankel(record.segments, n_delays, lag, by_channel=True)
             count = _FACTORS if hankel.width <= 4 * _FACTORS else _FACTORS // 4
@@ -216,7 +229,8 @@ class HankelEmbedder(TransformerMixin, Estimator):
     def _embed(self, x: FloatArray) -> FloatArray:
         n_delays, lag = self._n_delays, self._lag
         missing = (n_delays - 1) * lag
-        filler = x[0] if self._padding == "edge" else np.full(x.shape[1], np.nan)
+        left_open = self._padding == "nan" or self._warm_up
+        filler = np.full(x.shape[1], np.nan) if left_open else x[0]
         padded = np.vstack([np.tile(filler, (missing, 1)), x])
         vectors = np.array(windows(padded, n_delays, lag), order="C")
         if self._warm_up:

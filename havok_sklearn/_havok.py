@@ -325,7 +325,7 @@ class HAVOKModel(DynamicalModel):
         if not self.n_forcing_:
             raise ValueError(
                 "events needs a forced model, but n_forcing_ is 0: a closed linear "
-                "model explains the record. Fit with n_forcing=1 to watch for departures."
+                "model explains the record. To watch for departures, set n_forcing=1."
             )
         model, last = self._model, slice(len(self.A_) - 1, None)
 
@@ -343,7 +343,11 @@ class HAVOKModel(DynamicalModel):
     def _fit(
         self, settings: Settings, work: Workspace, *, screening: bool = False
     ) -> Self:
-        """Run the six steps of the method."""
+        """Run the six steps of the method.
+
+        A search that is only `screening` tries poor settings on purpose, so it gets no
+        warnings about them.
+        """
         # 1. The data.
         record = work.record
         check_channels(self, record, reset=True)
@@ -357,17 +361,15 @@ class HAVOKModel(DynamicalModel):
             # 3. Its SVD, cut to a rank.
             most = work.most_coordinates(settings, decomposition)
             order = choose_order(decomposition, settings.rank, settings.n_forcing, most)
-            checks.check_order(order, settings.rank, self.n_delays_)
             self.rank_, self.n_forcing_ = order.rank, order.n_forcing
+            self._n_signal = order.n_signal
             coordinates = decomposition.coordinates(
                 order.spectrum, order.rank, order.n_alive
             )
-            checks.check_excitation(coordinates.excited)
 
             # 4. The derivatives of the coordinates.
             regression = set_up(decomposition, order, coordinates, settings.scheme)
             self.derivative_error_ = regression.derivative_error
-            checks.check_derivative(self.derivative_error_, settings.scheme.upsample)
 
             # 5. Their sparse regression on the coordinates.
             rate = self._regress(regression.equations, order, screening)
@@ -376,6 +378,12 @@ class HAVOKModel(DynamicalModel):
             dynamics = assemble(rate, regression, order, decomposition.hankel.n_rows)
             self._keep_model(decomposition, order, coordinates, dynamics)
             self._keep_steps(decomposition, order, coordinates)
+        if not screening:
+            checks.check_order(order, settings.rank, self.n_delays_)
+            checks.check_excitation(coordinates.excited)
+            checks.check_derivative(self.derivative_error_, settings.scheme.upsample)
+            if not work.controls and order.n_signal >= order.n_states:
+                checks.check_nyquist(dynamics.flips, self.dt_)
         self._keep_data(work, coordinates, dynamics)
         return self
 
@@ -431,8 +439,6 @@ class HAVOKModel(DynamicalModel):
         self.eigenvalues_ = statespace.eigenvalues(self.A_ * self.dt_, dynamics.flips)
         self.eigenvalues_ /= self.dt_
         self._discrete = dynamics.exact[:n] if len(dynamics.flips) else None
-        if not model.controls and order.n_signal >= n:
-            checks.check_nyquist(dynamics.flips, self.dt_)
 
     def _keep_steps(
         self, decomposition: Decomposition, order: Order, coordinates: Coordinates

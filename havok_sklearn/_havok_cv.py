@@ -1,7 +1,6 @@
 """A search over HAVOK models that decomposes each window and fold once."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -24,7 +23,6 @@ from ._params import check_integer, is_integer
 from ._progress import progress
 from ._regressor import DEFAULT_TOLERANCE
 from ._warn import warn
-from .exceptions import FitWarning
 
 _SEARCHED = ("n_delays", "rank", "threshold")
 _OF_THE_SEARCH = ("cv", "scoring", "n_jobs", "verbose")
@@ -238,6 +236,10 @@ class HAVOKModelCV(RegressorMixin, Estimator):
             cv = min(5, max(count - 1, 2))
         if is_integer(cv):
             cv = TimeSeriesSplit(check_integer("cv", cv, minimum=2))
+        if count < 2:
+            raise ValueError(
+                f"X is too short to split: it has {count} sample or recording."
+            )
         return list(check_cv(cv).split(np.empty((count, 0))))
 
 
@@ -257,29 +259,26 @@ def _score_window(
     train: Any,
     test: Any,
 ) -> tuple[FloatArray, list[str]]:
-    """Return score, fit time and score time of one window's candidates, and failures."""
+    """Return each candidate's score, fit time and score time, and the failures."""
     rows, errors = np.zeros((len(candidates), 3)), []
     fixed = base.get_params(deep=False)
     held_out = take_rows(X, test), take_rows(y, test)
     widest = max((c["rank"] for c in candidates if is_integer(c["rank"])), default=0)
     work = None
-    with warnings.catch_warnings():
-        # A search tries ranks that are too high on purpose; the refit still warns.
-        warnings.simplefilter("ignore", FitWarning)
-        for row, candidate in zip(rows, candidates, strict=True):
-            model, start = HAVOKModel(**fixed | candidate), time.perf_counter()
-            try:
-                work = work or Workspace(
-                    base, take_rows(X, train), take_rows(y, train), widest=widest
-                )
-                model._fit(Settings.of(model), work, screening=True)
-            except ValueError as error:
-                row[0] = np.nan
-                errors.append(str(error))
-                continue
-            fitted = time.perf_counter()
-            row[0] = scorer(model, *held_out)
-            row[1:] = fitted - start, time.perf_counter() - fitted
+    for row, candidate in zip(rows, candidates, strict=True):
+        model, start = HAVOKModel(**fixed | candidate), time.perf_counter()
+        try:
+            work = work or Workspace(
+                base, take_rows(X, train), take_rows(y, train), widest=widest
+            )
+            model._fit(Settings.of(model), work, screening=True)
+        except ValueError as error:
+            row[0] = np.nan
+            errors.append(str(error))
+            continue
+        fitted = time.perf_counter()
+        row[0] = scorer(model, *held_out)
+        row[1:] = fitted - start, time.perf_counter() - fitted
     return rows, errors
 
 

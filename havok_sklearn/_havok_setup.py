@@ -145,7 +145,7 @@ class Workspace:
         return int(counts[counts > 0].sum()) - 1 - len(self.controls)
 
     def _needs(self, settings: Settings, n_delays: int) -> tuple[int, int]:
-        """Return the rows that one equation spans, and how many equations are needed."""
+        """Return the rows that one equation spans, and the fewest equations."""
         span = window_span(n_delays, self.lag) + REACH[settings.scheme.derivative]
         n_equations = settings.least_rank + 1 + len(self.controls)
         if not self.controls:

@@ -3,6 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,7 +12,13 @@ from ._base import Estimator, check_channels
 from ._extras import import_extra
 from ._input import Record, read_record, read_target
 from ._numerics.arrays import FloatArray
-from ._scoring import check_sample_weight, future_states, r2, scored_rows
+from ._scoring import (
+    check_same_columns,
+    check_sample_weight,
+    future_states,
+    r2,
+    scored_rows,
+)
 
 StateSpace = tuple[FloatArray, FloatArray, FloatArray, FloatArray, float | None]
 
@@ -115,12 +122,9 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         flat = record.layout["flat"]
         return record.restore(rows, record.labels(self._states), flat=flat)
 
-    def _scored_pairs(
-        self, X: Any, y: Any, sample_weight: Any = None
-    ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
-        """Return the targets, estimates and weights of the rows that can be scored."""
+    def _aligned(self, X: Any, y: Any) -> tuple[Record, FloatArray, FloatArray]:
+        """Return the record, and the target and the judged estimate of each row."""
         record = self._read(X)
-        weights = check_sample_weight(sample_weight, record.n_rows)
         target = None if y is None else read_target(y, record)
         if target is not None:
             truth = target.stacked()
@@ -130,6 +134,20 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
             raise ValueError(
                 f"This {type(self).__name__} was fitted with y, so scoring needs y too."
             )
-        rows = scored_rows(record, truth)
         estimate = self._scored_estimate(record, target)
-        return truth[rows], estimate[rows], None if weights is None else weights[rows]
+        check_same_columns(truth, estimate)
+        return record, truth, estimate
+
+    def _scored_pairs(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
+        """Return the targets, estimates and weights of the rows that can be scored."""
+        record, truth, estimate = self._aligned(X, y)
+        weights = check_sample_weight(sample_weight, record.n_rows)
+        rows = scored_rows(record, truth)
+        # Without gaps the rows form one run, which needs no copy.
+        first, count = int(np.argmax(rows)), int(rows.sum())
+        kept = (
+            slice(first, first + count) if rows[first : first + count].all() else rows
+        )
+        return truth[kept], estimate[kept], None if weights is None else weights[kept]

@@ -100,7 +100,7 @@ class SVDProjector(TransformerMixin, Estimator):
         table = read_table(X)
         gaps = np.isnan(table).any(axis=1)
         rows = table[~gaps] if gaps.any() else table
-        _check_size(rank, *rows.shape, center)
+        _check_size(rank, len(rows), rows.shape[1], center)
         check_columns(self, X, table, reset=True)
 
         spectrum, mean, scale = _decompose(rows, center)

@@ -80,7 +80,7 @@ def _warn_of_other_shift(
 
 
 def _unit(rows: FloatArray) -> FloatArray:
-    """Centre the last axis and scale it to unit length, or to zero if it is constant."""
+    """Centre the last axis and scale it to unit length; a constant gives zero."""
     rows = rows - rows.mean(axis=-1, keepdims=True)
     rows /= np.maximum(np.abs(rows).max(axis=-1, keepdims=True), 1e-300)
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1.0)

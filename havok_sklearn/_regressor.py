@@ -1,10 +1,10 @@
 """Sparse linear regression by sequentially thresholded least squares."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from sklearn import config_context
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -22,7 +22,7 @@ from ._numerics.sparse import (
     threshold_path,
 )
 from ._params import check_flag, check_integer, check_number, check_threshold
-from ._scoring import check_sample_weight, r2, scored_rows
+from ._scoring import check_same_columns, check_sample_weight, r2, scored_rows
 
 DEFAULT_TOLERANCE = 1e-4
 _BLOCK = 4096
@@ -78,6 +78,9 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
     >>> SparseLinearRegressor(threshold=0.1).fit(X, y).coef_.round(2)
     array([ 2.,  0., -1.])
     """
+
+    coef_: FloatArray
+    intercept_: Any
 
     def __init__(
         self,
@@ -185,8 +188,11 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         """
         estimate = self.predict(X)
         targets, weights, rows, _ = _read_targets(to_float(X, "X"), y, sample_weight)
-        estimate = estimate.reshape(len(estimate), -1)[rows]
-        return r2(targets[rows], estimate, None if weights is None else weights[rows])
+        estimate = estimate.reshape(len(estimate), -1)
+        check_same_columns(targets, estimate)
+        return r2(
+            targets[rows], estimate[rows], None if weights is None else weights[rows]
+        )
 
     def _solve(
         self,
@@ -271,8 +277,9 @@ def _stlsq(
         ridge_kw={"solver": "svd"},
         unbias=False,
     )
-    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
-    with unchecked, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparsity parameter is too big")
-        optimizer.fit(root / size, target / size / unit)
-    return np.asarray(optimizer.ind_[0]), optimizer.iters
+    # A term of its own that always survives keeps pysindy from warning of an empty
+    # support; silencing that warning instead would not be safe among threads.
+    regressors = block_diag(root / size, 1.0)
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        optimizer.fit(regressors, np.append(target / size / unit, 2.0))
+    return np.asarray(optimizer.ind_[0, :-1]), optimizer.iters

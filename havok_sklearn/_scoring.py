@@ -40,6 +40,15 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> FloatArray | None:
     return weights
 
 
+def check_same_columns(target: FloatArray, estimate: FloatArray) -> None:
+    """Refuse a target that has other columns than the estimate."""
+    if estimate.shape[1] != target.shape[1]:
+        raise ValueError(
+            f"y has {target.shape[1]} column(s), but the model predicts "
+            f"{estimate.shape[1]}."
+        )
+
+
 def scored_rows(record: Record, target: FloatArray) -> Any:
     """Return a mask of the rows that are no gap and have a target."""
     scored = np.zeros(record.n_rows, dtype=bool)
@@ -59,11 +68,6 @@ def r2(target: FloatArray, estimate: FloatArray, weights: FloatArray | None) -> 
 
     As in scikit-learn, a constant column scores 1 if it is matched, and else 0.
     """
-    if estimate.shape != target.shape:
-        raise ValueError(
-            f"y has {target.shape[1]} column(s), but the model predicts "
-            f"{estimate.shape[1]}."
-        )
     scores = []
     with np.errstate(over="ignore", invalid="ignore"):
         for truth, guess in zip(target.T, estimate.T, strict=True):

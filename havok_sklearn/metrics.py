@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
+from ._base import final_step
 from ._input import read_record, read_target
 from ._model import DynamicalModel
 from ._numerics.arrays import FloatArray
@@ -82,14 +82,7 @@ def neg_nmae_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> neg_nmae_scorer(HAVOKModel(10, 2).fit(x), x) > -0.01
     True
     """
-    while True:
-        if hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        elif isinstance(estimator, Pipeline):
-            X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-            estimator = estimator[-1]
-        else:
-            break
+    estimator, X = final_step(estimator, X)
     if isinstance(estimator, DynamicalModel):
         truth, estimate, _ = estimator._scored_pairs(X, y)
     else:

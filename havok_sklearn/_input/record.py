@@ -261,7 +261,7 @@ def _check_alike(
 
 def _unbroken(values: FloatArray, breaks: IntArray | None) -> list[tuple[int, int]]:
     """Return the first and past-the-last row of each stretch without NaN or break."""
-    gap = np.isnan(values).any(axis=1)
+    gap = np.asarray(np.isnan(values).any(axis=1))
     cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
     cuts.update([] if breaks is None else breaks.tolist())
     return [(start, stop) for start, stop in pairwise(sorted(cuts)) if not gap[start]]

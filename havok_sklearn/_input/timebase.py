@@ -21,7 +21,7 @@ def read_clock(seconds: FloatArray, name: str) -> tuple[float | None, IntArray]:
     and uneven time is refused, with the row at which it happens.
     """
     if not np.isfinite(seconds).all():
-        row = np.argmin(np.isfinite(seconds))
+        row = int(np.argmin(np.isfinite(seconds)))
         raise ValueError(f"The time index of {name} has no value at row {row}.")
     steps = np.diff(seconds)
     if len(steps) == 0:

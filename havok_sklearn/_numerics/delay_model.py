@@ -80,6 +80,7 @@ class DelayModel:
         last = x[-self.span :]
         *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
         u = self._inputs(np.vstack([x[-1, self.controls], future]))
+        path: FloatArray
         if closure is None:
             drive = _apply(self.step, np.zeros((len(future), len(self.step))), u[:-1])
             path = run(square_part(self.step), v[-1], drive)

@@ -95,7 +95,8 @@ def assemble(
         states[:] = damp_spurious(states, order.n_signal, n_rows)
 
     # Thresholds and damping change the rate; the other maps change along with it.
-    exact, flips = exponential(rate), np.zeros(0)
+    exact = exponential(rate)
+    flips: FloatArray = np.zeros(0)
     unchanged = np.array_equal(rate, equations.rate)
     change = 0.0 if unchanged else exact - exponential(equations.rate)
     if equations.step is not None:

@@ -16,12 +16,12 @@ def activity(v: FloatArray, span: int) -> FloatArray:
 
     `v` holds the last state and the forcing. That state is in quadrature with the
     forcing, so together they give an envelope without zero crossings. A burst is over
-    once it has lost half the power of its peak within the last `span` rows; otherwise
+    once it is below 70% of the power of its peak within the last `span` rows; otherwise
     the long tails of strong bursts would crowd out the weak ones.
     """
     power = np.einsum("ij,ij->i", v, v)
     peak = maximum_filter1d(power, span, mode="constant", origin=(span - 1) // 2)
-    return np.where(2 * power >= peak, power, 0.0)
+    return np.where(power >= 0.7 * peak, power, 0.0)
 
 
 def distribution(hankel: Hankel, encoder: FloatArray) -> FloatArray:

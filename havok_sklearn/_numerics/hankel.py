@@ -61,9 +61,10 @@ class Hankel:
             average = total / sum(map(len, self.segments))
             self.offset = np.clip(average, self.low, self.high)
         peak = np.maximum(self.high - self.offset, self.offset - self.low)
-        self.scale = power_of_two(
-            peak if by_channel else np.full_like(peak, peak.max())
-        )
+        if by_channel:
+            self.scale = np.where(peak > 0, peak, 1.0)
+        else:
+            self.scale = np.full_like(peak, power_of_two(peak.max()))
 
     @property
     def max_rank(self) -> int:
@@ -151,7 +152,7 @@ class Hankel:
         """
         room = np.maximum(self.counts - reach, 0)
         total = int(room.sum())
-        picks = np.arange(total)
+        picks = np.arange(min(total, count))
         if total > count:
             golden = np.arange(count) * 0.6180339887498949 % 1
             picks = np.unique((golden * total).astype(np.intp))

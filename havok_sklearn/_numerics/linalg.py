@@ -57,7 +57,7 @@ def check_memory(n_rows: int, width: int) -> None:
         )
 
 
-def power_of_two(size: FloatArray) -> FloatArray:
+def power_of_two(size: FloatArray | float) -> FloatArray:
     """Return a scale near `size` that divides without rounding; 1 for 0."""
     return np.ldexp(1.0, np.frexp(size)[1])
 

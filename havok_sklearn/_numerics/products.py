@@ -98,7 +98,7 @@ def _fft_frame(n_delays: int) -> int:
 
 
 def _frames(x: FloatArray, length: int, hop: int, n_rows: int) -> FloatArray:
-    """Cut `x`, padded with zeros, into as many frames as `n_rows` need at `hop` each."""
+    """Cut `x`, padded with zeros, into the frames for `n_rows` at `hop` each."""
     count = -(-n_rows // hop)
     padded = np.zeros(((count - 1) * hop + length, x.shape[1]))
     padded[: len(x)] = x

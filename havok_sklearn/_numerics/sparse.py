@@ -1,4 +1,4 @@
-"""Thresholded least squares on a compressed problem, and the search for its threshold."""
+"""Thresholded least squares on a compressed problem, and the threshold search."""
 
 from collections.abc import Iterable
 

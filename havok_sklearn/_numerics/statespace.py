@@ -25,7 +25,7 @@ def split(model: FloatArray, n_states: int) -> tuple[FloatArray, FloatArray]:
 
 def standstill(model: FloatArray) -> FloatArray:
     """Return the step of the same shape that leaves v as it is."""
-    return np.eye(*model.shape, k=1)
+    return np.eye(len(model), model.shape[1], k=1)
 
 
 def exponential(rate: FloatArray) -> FloatArray:
@@ -69,21 +69,26 @@ def eigenvalues(square: FloatArray, flips: FloatArray) -> ComplexArray:
     return values[np.lexsort((-values.imag, -values.real, np.abs(values.imag)))]
 
 
+def lives_in_noise(vectors: ComplexArray, n_signal: int) -> BoolArray:
+    """Tell which modes take part mostly in the coordinates past the first `n_signal`."""
+    shares = np.abs(vectors * np.linalg.pinv(vectors).T)
+    return shares[n_signal:].sum(axis=0) > 0.5 * shares.sum(axis=0)
+
+
 def damp_spurious(square: FloatArray, n_signal: int, n_rows: int) -> FloatArray:
     """Mirror the growing modes that noise has made into decaying ones.
 
-    Those are the modes that live mostly past the first `n_signal` coordinates, or
-    that grow too little within `n_rows` for the record to show it.
+    Those are the modes that live in the noise, or that grow too little within `n_rows`
+    for the record to show it.
     """
     values, vectors = np.linalg.eig(square)
-    shares = np.abs(vectors * np.linalg.pinv(vectors).T)
-    in_noise = shares[n_signal:].sum(axis=0) > 0.5 * shares.sum(axis=0)
+    in_noise = lives_in_noise(vectors, n_signal)
     spurious = (values.real > 0) & (in_noise | (values.real * n_rows < 0.1))
     return square - _from_modes(vectors, 2 * values.real * spurious)
 
 
 def mirror(square: FloatArray, vectors: ComplexArray, which: BoolArray) -> FloatArray:
-    """Mirror `which` of a step's modes, given by its eigenvectors, in the unit circle."""
+    """Mirror `which` of a step's modes (its eigenvectors) in the unit circle."""
     values = np.sum(vectors.conj() * (square @ vectors), axis=0)
     inside = values / np.where(which, np.abs(values) ** 2, 1.0)
     return square + _from_modes(vectors, inside - values)

@@ -27,7 +27,7 @@ _MAX_STRETCHES = 64
 
 
 def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
-    """Return the span of a past and a future window together, and the fewest of them."""
+    """Return the span of a past and a future window, and the fewest such pairs."""
     span = 2 * n_delays + 1
     return span, span * n_channels + 1
 

@@ -60,10 +60,10 @@ class Spectrum:
 
 
 def dense_spectrum(matrix: FloatArray, n_rows: int, size: int) -> Spectrum:
-    """Return the first `size` triplets of a matrix with `n_rows`, or of its R factor."""
+    """Return `size` triplets of a matrix with `n_rows`, given it or its R factor."""
     width = matrix.shape[1]
     if len(matrix) > width:
-        matrix = np.linalg.qr(matrix, mode="r")
+        matrix = np.asarray(np.linalg.qr(matrix, mode="r"))
     _, values, vectors = linalg.svd(matrix, full_matrices=False, check_finite=False)
     aspect = min(n_rows, width) / max(n_rows, width)
     return Spectrum(values[:size], orient(vectors[:size]), 0.0, size, aspect)
@@ -140,7 +140,7 @@ class HankelSVD:
         basis = dense_spectrum(sample, len(sample), count).vectors.T
 
         needed = max(count - _LOOK_AHEAD, 1)
-        previous = np.zeros(count)
+        previous: FloatArray = np.zeros(count)
         for step in range(_MAX_STEPS):
             values, basis, rest = self._rayleigh_ritz(basis)
             rounding = 2e-15 * values[0]

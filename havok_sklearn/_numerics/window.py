@@ -41,7 +41,7 @@ def choose_delays(segments: Sequence[FloatArray], lag: int, at_least: int) -> in
 def choose_delays_with_controls(
     segments: Sequence[FloatArray], states: list[int], at_least: int
 ) -> int:
-    """Return n_delays for a record with controls: two periods, as far as cost allows."""
+    """Return n_delays for a record with controls: two periods, cost allowing."""
     n_channels = segments[0].shape[1]
     period, _ = _time_scales([x[:_EXCERPT, states] for x in segments])
     wanted = min(max(round(2 * period), 40), _WIDTH_WITH_CONTROLS // n_channels)
@@ -82,7 +82,7 @@ def _tonal_window(
 def _smooth_window(
     segments: Sequence[FloatArray], lag: int, long: int, memory: float
 ) -> int:
-    """Return a small part of `memory`, or more until a model stands out of the noise."""
+    """Return a small part of `memory`, or what lifts a model out of the noise."""
     longest = min(long, max(round(memory), 2 * _SHORTEST))
     n_delays = max(round(memory / 7), _SHORTEST)
     while n_delays < longest:

@@ -1,0 +1,25 @@
+"""Pictures of fitted models, as scikit-learn-style Display classes.
+
+Make one with ``from_estimator``, which also looks inside Pipelines and searches, and
+draw it again with ``plot``. They need the ``plot`` extra.
+"""
+
+from ._attractor import AttractorDisplay
+from ._decomposition import DelayModesDisplay, SingularValuesDisplay
+from ._forecast import ForecastDisplay
+from ._operator import EigenvaluesDisplay, StateSpaceDisplay
+from ._stabilisation import StabilisationDisplay
+from ._summary import SummaryDisplay
+from ._threshold import ThresholdPathDisplay
+
+__all__ = [
+    "AttractorDisplay",
+    "DelayModesDisplay",
+    "EigenvaluesDisplay",
+    "ForecastDisplay",
+    "SingularValuesDisplay",
+    "StabilisationDisplay",
+    "StateSpaceDisplay",
+    "SummaryDisplay",
+    "ThresholdPathDisplay",
+]

@@ -1,0 +1,79 @@
+"""What all displays share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import final_step
+from .._extras import import_extra
+from .._params import is_integer, refuse
+
+BLUE, RED, GREY = "#1f5fa8", "#c8372d", "#8c8c8c"
+COMPACT = {"frameon": False, "fontsize": "small", "handlelength": 1, "columnspacing": 1}
+
+
+class Display(ABC):
+    """Holds the data of a picture; `plot` sets ``ax_`` and ``figure_``."""
+
+    _size: ClassVar[tuple[float, float]] = (5.5, 4.0)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        self
+            The display, with its axes in ``ax_`` and its figure in ``figure_``.
+        """
+        if ax is None:
+            pyplot = import_extra("matplotlib.pyplot", type(self).__name__)
+            _, ax = pyplot.subplots(figsize=self._size, layout="constrained")
+        self.ax_, self.figure_ = ax, ax.figure
+        self._draw(ax)
+        return self
+
+    @abstractmethod
+    def _draw(self, ax: Any) -> None:
+        """Draw into `ax`."""
+
+
+def fitted(
+    display: type, estimator: Any, kinds: tuple[type, ...], X: Any = None
+) -> tuple[Any, Any]:
+    """Return the fitted estimator of one of `kinds` within `estimator`, and its X."""
+    outer = getattr(estimator, "best_estimator_", estimator)
+    model, X = final_step(outer, X)
+    if X is None and isinstance(outer, Pipeline):
+        model = next(
+            (step for _, step in outer.steps if isinstance(step, kinds)), model
+        )
+    if not isinstance(model, kinds):
+        check_is_fitted(model)
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(f"{display.__name__} needs a {wanted}, got {model!r}.")
+    check_is_fitted(model)
+    return model, X
+
+
+def check_index(name: str, index: Any, count: int) -> int:
+    """Return the index of one of `count` things."""
+    if not is_integer(index) or not 0 <= index < count:
+        refuse(name, index, f"an integer from 0 to {count - 1}")
+    return int(index)
+
+
+def time_unit(model: Any) -> str:
+    """Return the unit that a model counts time in."""
+    return "s" if model._timed else "sample"
+
+
+def whole_numbers(axis: Any) -> None:
+    """Put ticks on whole numbers only."""
+    axis.get_major_locator().set_params(integer=True)

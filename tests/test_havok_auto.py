@@ -1,0 +1,143 @@
+"""HAVOKModel choosing its own window, rank, forcing, threshold and derivative."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from havok_sklearn import HAVOKModel, SVDProjector
+from havok_sklearn.datasets import (
+    make_lorenz,
+    make_three_mass_oscillator,
+    make_two_mass_oscillator,
+)
+from havok_sklearn.exceptions import FitWarning
+from havok_sklearn.metrics import nmae
+
+LIGHT = {"n_samples": 1117, "dt": 0.05, "damping_ratio": 0.1, "omega": 1.35}
+
+
+def noise(n, seed=0):
+    return np.random.default_rng(seed).standard_normal(n)
+
+
+def distances(found, wanted):
+    return np.abs(np.subtract.outer(wanted, found)).min(axis=1)
+
+
+@pytest.mark.parametrize("n_delays", [118, "auto"])
+def test_the_papers_case_has_six_states_and_no_forcing(n_delays):
+    data = make_two_mass_oscillator()
+    model = HAVOKModel(n_delays, dt=data.dt).fit(data.data[:, 0])
+    assert (model.rank_, model.n_forcing_) == (6, 0)
+    assert distances(model.eigenvalues_, [*data.eigenvalues, 0.8j]).max() < 1e-4
+
+
+def test_each_observable_mode_and_tone_adds_two_states():
+    tones = make_two_mass_oscillator(4000, dt=0.01, omega=[8, 0.8, 0.4]).data[:, 0]
+    outer, middle, _ = make_three_mass_oscillator(dt=0.01).data.T
+    sizes = [
+        len(HAVOKModel(dt=0.01).fit(x).eigenvalues_) for x in (tones, outer, middle)
+    ]
+    assert sizes == [10, 8, 6]
+
+
+def test_a_cubic_spring_gives_a_forced_model_with_harmonics():
+    x = make_two_mass_oscillator(dt=0.01, cubic_stiffness=3.0).data[:, 0]
+    model = HAVOKModel(dt=0.01).fit(x)
+    assert model.n_forcing_ == 1
+    assert distances(model.eigenvalues_, [0.8j, 2.4j, 4j]).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_oscillator_is_closed_and_accurate(seed):
+    data = make_two_mass_oscillator(**LIGHT, noise=0.01, random_state=seed)
+    model = HAVOKModel(dt=0.05).fit(data.data[:, 0])
+    assert (model.rank_, model.n_forcing_) == (6, 0)
+    assert distances(model.eigenvalues_, [*data.eigenvalues, 1.35j]).max() < 0.005
+
+
+@pytest.mark.parametrize(("n_samples", "dt"), [(100_000, 0.001), (20_000, 0.01)])
+def test_lorenz_is_forced_skew_and_tridiagonal(n_samples, dt):
+    x = make_lorenz(n_samples, dt=dt).data[:, 0]
+    model = HAVOKModel(dt=dt).fit(x)
+    A, size = model.A_, np.linalg.norm(model.A_)
+    assert model.n_forcing_ == 1
+    assert np.linalg.norm(A + A.T) < 0.01 * size
+    assert np.linalg.norm(np.triu(A, 2) + np.tril(A, -2)) < 0.02 * size
+    assert nmae(x, model.simulate(x)) < 0.03
+
+
+@pytest.mark.parametrize(
+    "hertz", [[100], [12_800], [20_000], [100, 3000, 12_000, 20_000]]
+)
+def test_tones_are_right_at_any_frequency_below_nyquist(hertz):
+    t = np.arange(2560) / 51_200
+    x = sum(np.cos(2 * np.pi * f * t + 1) for f in hertz)
+    found = HAVOKModel(dt=1 / 51_200).fit(x).eigenvalues_[::2].imag / (2 * np.pi)
+    assert_allclose(found, hertz, rtol=1e-4)
+
+
+def test_central_differences_warn_of_a_fast_tone_until_it_is_upsampled():
+    x = np.sin(2 * np.pi * 12_000 / 51_200 * np.arange(2000))
+    model = HAVOKModel(dt=1 / 51_200, derivative="central")
+    with pytest.warns(FitWarning, match="derivative='auto', or upsample=10"):
+        assert model.fit(x).derivative_error_ > 0.01
+    model.set_params(upsample=10).fit(x)
+    assert model.derivative_error_ < 0.01
+    assert model.eigenvalues_[0].imag / (2 * np.pi) == pytest.approx(12_000, rel=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["gavish-donoho", "elbow", 0.9])
+@pytest.mark.parametrize("n_delays", [60, 300])
+def test_the_rules_give_the_rank_of_the_formed_matrix(rule, n_delays):
+    t = np.arange(4000)
+    x = np.sin(0.2 * t) + 0.5 * np.sin(0.9 * t) + 0.1 * noise(len(t))
+    formed = SVDProjector(rule).fit(sliding_window_view(x, n_delays))
+    assert HAVOKModel(n_delays, rule).fit(x).rank_ == formed.rank_
+
+
+@pytest.mark.parametrize("ratio", [0.002, 0.02, 0.1])
+def test_the_automatic_threshold_leaves_damping_alone(ratio):
+    data = make_two_mass_oscillator(**LIGHT | {"damping_ratio": ratio})
+    model = HAVOKModel(dt=0.05, threshold="auto").fit(data.data[:, 0])
+    for true in data.eigenvalues:
+        found = model.eigenvalues_[np.argmin(np.abs(model.eigenvalues_ - true))]
+        assert found.real == pytest.approx(true.real, rel=0.05)
+
+
+def test_coloured_noise_adds_no_modes():
+    x = np.sin(0.3 * np.arange(1500)) + 0.05 * lfilter([1], [1, -0.8], noise(1500))
+    assert_allclose(HAVOKModel().fit(x).eigenvalues_, [0.3j, -0.3j], atol=1e-3)
+
+
+def test_a_randomly_driven_system_keeps_its_damping_when_unforced():
+    x = lfilter([1], [1, -1.8, 0.95], noise(50_000))
+    model = HAVOKModel(2, 2, n_forcing=0).fit(x)
+    assert_allclose(np.exp(model.eigenvalues_), np.roots([1, -1.8, 0.95]), atol=0.005)
+
+
+def test_a_growing_record_keeps_its_growth():
+    t = np.arange(600)
+    x = np.exp(0.004 * t) * np.sin(0.3 * t) + 0.01 * noise(600)
+    with pytest.warns(FitWarning, match="above the signal's own rank"):
+        model = HAVOKModel(40, 8).fit(x)
+    growing = model.eigenvalues_[model.eigenvalues_.real > 0]
+    assert_allclose(growing, [0.004 + 0.3j, 0.004 - 0.3j], atol=1e-4)
+
+
+def test_rounding_a_periodic_record_adds_no_harmonics():
+    x = np.sin(2 * np.pi * np.arange(1000) / 20)
+    for stored in x.astype(np.float32), x + 1e9:
+        assert HAVOKModel().fit(stored).rank_ == 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_delays": 500, "rank": 2}])
+def test_the_real_pendulum_swings_at_its_known_frequency(recording, settings):
+    swing = pd.read_csv(recording("pendulum_single.csv"), index_col="time").iloc[
+        -10_000:
+    ]
+    hertz = HAVOKModel(**settings).fit(swing).eigenvalues_.imag / (2 * np.pi)
+    assert np.abs(hertz / 1.265 - 1).min() < 0.01

@@ -1,0 +1,103 @@
+"""The public names, the layering and what an import costs."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import havok_sklearn
+from havok_sklearn import HAVOKModel, datasets, exceptions, metrics, plotting
+
+PACKAGE = Path(havok_sklearn.__file__).parent
+
+PUBLIC = {
+    havok_sklearn: "HAVOKModel HAVOKModelCV HankelEmbedder Modes OnlineTimeDelayDMD "
+    "SVDProjector SparseLinearRegressor identify_modes "
+    "datasets exceptions metrics plotting",
+    datasets: "make_friction_oscillator make_lorenz make_robot "
+    "make_three_mass_oscillator make_two_mass_oscillator",
+    exceptions: "FitWarning ForecastWarning HavokWarning InputWarning",
+    metrics: "neg_nmae_scorer nmae",
+    plotting: "AttractorDisplay DelayModesDisplay EigenvaluesDisplay ForecastDisplay "
+    "SingularValuesDisplay StabilisationDisplay StateSpaceDisplay SummaryDisplay "
+    "ThresholdPathDisplay",
+}
+
+
+@pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
+def test_the_public_names_are_pinned_and_documented(module):
+    assert sorted(module.__all__) == sorted(PUBLIC[module].split())
+    assert all(getattr(module, name).__doc__ for name in module.__all__)
+
+
+def test_the_numerics_import_nothing_above_them():
+    root = PACKAGE / "_numerics"
+    for path in root.rglob("*.py"):
+        depth = len(path.relative_to(root).parts)
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                assert node.level <= depth, path
+                names = [] if node.level else [node.module]
+            else:
+                names = (
+                    [each.name for each in node.names]
+                    if isinstance(node, ast.Import)
+                    else []
+                )
+            assert not [
+                n for n in names if n.startswith(("sklearn", "havok", "pysindy"))
+            ], path
+
+
+def run(code, **settings):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, **settings
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_importing_compiles_nothing_and_loads_no_extra():
+    code = """
+import sys
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    import havok_sklearn
+print(len(compiled.buffer), {"matplotlib", "control", "dask", "pysindy"} & set(sys.modules))
+"""
+    assert run(code) == "0 set()"
+
+
+@pytest.mark.parametrize("home_is_writable", [True, False])
+def test_a_read_only_install_works(tmp_path, home_is_writable):
+    # A file in the place of a cache folder stops even root from writing there.
+    copy, home = tmp_path / "havok_sklearn", tmp_path / "home"
+    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    for marker in list(copy.rglob("__init__.py")):
+        (marker.parent / "__pycache__").touch()
+    home.mkdir() if home_is_writable else home.touch()
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
+    code = """
+import havok_sklearn
+model = havok_sklearn.HAVOKModel(1, 1).fit([1, 2, 4, 8])
+print(havok_sklearn.__path__[0], model.forecast(1).round(6))
+"""
+    assert run(code, cwd=tmp_path, env=environment) == f"{copy} [16.]"
+    if home_is_writable and sys.platform != "win32":
+        assert list(home.rglob("*.nbi"))
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    model = HAVOKModel(10, 2).fit(np.sin(np.arange(100)))
+    for name in "control", "matplotlib.pyplot":
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=r"to_control needs control.*\[control\]"):
+        model.to_control()
+    with pytest.raises(ImportError, match=r"needs matplotlib.*\[plot\]"):
+        plotting.EigenvaluesDisplay.from_estimator(model)

@@ -1,0 +1,93 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from havok_sklearn import (
+    HankelEmbedder,
+    HAVOKModel,
+    OnlineTimeDelayDMD,
+    SparseLinearRegressor,
+    SVDProjector,
+    plotting,
+)
+from havok_sklearn.datasets import make_lorenz
+
+LORENZ = make_lorenz(3000).data[:, :1]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def model():
+    settings = {"dt": 0.01, "threshold": "auto", "tolerance": 0.01, "horizon": 5}
+    return HAVOKModel(10, 7, **settings).fit(LORENZ)
+
+
+@pytest.mark.parametrize("name", plotting.__all__)
+def test_each_display_draws_into_given_axes_with_units(model, name):
+    with_data = name.startswith(("Attractor", "Forecast", "Stabilisation", "Summary"))
+    figure, ax = plt.subplots()
+    display = getattr(plotting, name).from_estimator(
+        model, *[LORENZ] * with_data, ax=ax
+    )
+    assert display.ax_ is ax
+    assert plt.get_fignums() == [figure.number]
+    drawn = figure.axes + ax.child_axes
+    assert any("[" in each.get_xlabel() + each.get_ylabel() for each in drawn)
+    assert display.plot().figure_ is not figure
+
+
+def test_dots_mark_exactly_the_non_zero_coefficients(model):
+    ax = plotting.StateSpaceDisplay.from_estimator(model).ax_
+    non_zero = np.count_nonzero(model.A_) + np.count_nonzero(model.B_)
+    assert len(ax.lines[0].get_xdata()) == non_zero < model.A_.size
+
+
+def test_the_forecast_is_drawn_at_the_time_that_it_is_about(model):
+    display = plotting.ForecastDisplay.from_estimator(model, LORENZ)
+    assert_allclose(display.time[:2], [0.05, 0.06])
+    assert_array_equal(display.measured[:-5], LORENZ[5:, 0])
+    assert_array_equal(display.forecast, model.predict(LORENZ)[:, 0])
+    bars = display.histogram_ax_.patches
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(100)
+
+
+def test_only_the_true_modes_are_stable():
+    t = 0.01 * np.arange(1500)
+    x = np.sin(2 * np.pi * 3 * t) + np.sin(2 * np.pi * 7 * t)
+    x += 0.1 * np.random.default_rng(0).standard_normal(len(t))
+    fitted = HAVOKModel(100, dt=0.01).fit(x)
+    ax = plotting.StabilisationDisplay.from_estimator(fitted, x).ax_
+    assert set(ax.lines[0].get_xdata().round(1)) == {3.0, 7.0}
+    assert fitted.rank_ == 4
+
+
+def test_displays_look_inside_pipelines():
+    steps = make_pipeline(HankelEmbedder(), SVDProjector(4), SparseLinearRegressor())
+    steps.fit(LORENZ[:-1], LORENZ[1:])
+    assert plotting.SingularValuesDisplay.from_estimator(steps).rank == 4
+    scaled = make_pipeline(StandardScaler(), OnlineTimeDelayDMD(4)).fit(LORENZ)
+    summary = plotting.SummaryDisplay.from_estimator(scaled, LORENZ)
+    assert np.nanstd(summary.displays_["Forecast"].measured) == pytest.approx(
+        1, abs=0.01
+    )
+
+
+def test_what_cannot_be_drawn_is_named():
+    with pytest.raises(NotFittedError):
+        plotting.EigenvaluesDisplay.from_estimator(HAVOKModel())
+    plain = HAVOKModel(10, 5).fit(LORENZ)
+    with pytest.raises(ValueError, match=r"threshold='auto', not threshold=0\.0"):
+        plotting.ThresholdPathDisplay.from_estimator(plain)
+    with pytest.raises(ValueError, match=r"channel must be .* 0 to 0, got 2"):
+        plotting.ForecastDisplay.from_estimator(plain, LORENZ, channel=2)
+    with pytest.raises(TypeError, match="needs a HAVOKModel"):
+        plotting.DelayModesDisplay.from_estimator(OnlineTimeDelayDMD().fit(LORENZ))
