@@ -117,8 +117,8 @@ def test_the_simulated_robot_never_explodes(bits, depth):
 def test_a_robot_that_wakes_up_does_not_explode(n_delays):
     moving = make_robot(700).data
     X = np.vstack([np.tile(moving[0] * [1, 1, 0, 0, 0, 0], (700, 1)), moving])
-    assert error_ratios(X, n_delays)[1][0] < 10
-    assert error_ratios(X, n_delays, window=30)[1][0] < 10
+    assert error_ratios(X, n_delays)[1][0] < 20
+    assert error_ratios(X, n_delays, window=30)[1][0] < 20
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ own vectoriser; written with these functions they run twice as fast. The Python 
 say what compiled code does, and serve when compilation is switched off.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,14 @@ def padded(n_columns: int) -> int:
     return (n_columns + 2 * LANES - 2) // LANES * LANES
 
 
+def aligned(*shape: int) -> FloatArray:
+    """Return zeros that start on a cache line, so that no `load` straddles two."""
+    size = math.prod(shape)
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(shape)
+
+
 def load(A: FloatArray, i: int, k: int) -> FloatArray:
     """Return the lanes of row `i` from column `k` on; rows must be `padded`."""
     return A[i, k : k + LANES].copy()
@@ -31,6 +40,11 @@ def load(A: FloatArray, i: int, k: int) -> FloatArray:
 def store(A: FloatArray, i: int, k: int, lanes: FloatArray) -> None:
     """Write what `load` would read."""
     A[i, k : k + LANES] = lanes
+
+
+def lane(x: FloatArray, k: int) -> float:
+    """Return one of the lanes."""
+    return float(x[k])
 
 
 def times(a: float, x: FloatArray) -> FloatArray:
@@ -61,6 +75,7 @@ class _Model(models.PrimitiveModel):
 
 type_callable(load)(lambda _: lambda A, i, k: _LANES)
 type_callable(store)(lambda _: lambda A, i, k, lanes: types.none)
+type_callable(lane)(lambda _: lambda x, k: types.float64)
 type_callable(times)(lambda _: lambda a, x: _LANES)
 type_callable(axpy)(lambda _: lambda a, x, y: _LANES)
 _lower: Callable[..., Any] = lower_builtin
@@ -83,6 +98,11 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(args[3], _address(context, builder, signature, args), align=8)
     return context.get_dummy_value()
+
+
+@_lower(lane, _Lanes, types.Integer)
+def _lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.extract_element(*args)
 
 
 @_lower(times, types.float64, _Lanes)

@@ -25,7 +25,8 @@ from .stream import PAIRS, Stream, centre
 from .triangular import clear, column_norm
 from .window import FLOOR, NOISE, PENALTY, PROBE, SPREAD, STEPS
 
-TRIAL_STEPS = 32
+# A trial run's steps, and how many of them are left to a harmless transient.
+TRIAL_STEPS, _TRANSIENT = 32, 24
 # Penalties, for a residual as large as the steps themselves: of every column, which
 # only keeps dependent ones apart; and the most that a fed-back control gets.
 _LEAST, _FED_BACK = 1e-7, 2.0
@@ -63,7 +64,7 @@ def choose_penalties(
     # One or two coefficients gain nothing from shrinking (James and Stein).
     crowding = max(first - 3, 0) / n
     # A fit that only interpolates has no residual: judge by a shorter history's.
-    used = max(min(first, int(n / 2 + stream.one)), 1)
+    used = max(min(first, int(max(n / 2, n - 100) + stream.one)), 1)
     targets = first, first + (stream.n_y or stream.n_states)
     if first == 2 or _is_clean(factor, sizes, targets, leverage < 1 or not crowding):
         return 0.0, 0.0, 0.0
@@ -192,7 +193,7 @@ def trial_growth(
     path: FloatArray,
     steps: FloatArray,
 ) -> float:
-    """Return the largest response to a small disturbance, in spreads of its state.
+    """Return the late response to a small disturbance, in spreads of its state.
 
     The disturbance is a one-step error in each state and a nudge of each control. It
     is scaled like a spread, which is a norm over the window.
@@ -210,7 +211,7 @@ def trial_growth(
     for j in range(m):
         if sizes[SPREAD, first + j]:
             peak = 0.0
-            for i in range(TRIAL_STEPS):
+            for i in range(_TRANSIENT, TRIAL_STEPS):
                 peak = max(peak, abs(steps[i, j]))
             peak = np.inf if math.isnan(steps[newest, j]) else peak
             growth = max(growth, peak / sizes[SPREAD, first + j])

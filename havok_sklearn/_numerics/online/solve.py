@@ -12,7 +12,7 @@ from scipy.linalg import qr_multiply, solve_triangular
 
 from ..arrays import FloatArray
 from .compiling import entry, kernel
-from .lanes import padded
+from .lanes import aligned, padded
 from .ridge import TRIAL_STEPS, choose_penalties, trial_growth
 from .stream import AUTO, ECHOES, PAIRS, Fields, Stream
 from .triangular import GROUP, back_substitute, copy_triangle
@@ -53,10 +53,10 @@ def workspace(stream: Stream, n_steps: int = 1) -> Fields:
     """Return a `Work` for forecasts of up to `n_steps`."""
     shape, n_steps = stream.factors.shape[1:], max(n_steps, TRIAL_STEPS)
     work = Work(
-        factor=np.zeros(shape),
+        factor=aligned(*shape),
         sizes=np.zeros((N_SIZES, shape[1])),
         untamed=np.zeros(shape),
-        rows=np.zeros((GROUP, shape[1])),
+        rows=aligned(GROUP, shape[1]),
         path=np.zeros((n_steps - 1 + stream.n_delays, stream.n_channels)),
         steps=np.zeros((n_steps, padded(stream.n_y or stream.n_states))),
     )

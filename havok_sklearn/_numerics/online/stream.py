@@ -24,7 +24,7 @@ import numpy as np
 
 from ..arrays import FloatArray, IntArray
 from .compiling import entry, kernel
-from .lanes import LANES, axpy, load, padded, store, times
+from .lanes import LANES, aligned, axpy, load, padded, store, times
 from .triangular import GROUP, TINY, clear, fold
 
 AUTO = -1.0
@@ -93,17 +93,25 @@ def open_stream(
         one=float(intercept),
         columns=np.array(columns, dtype=np.int64),
         counts=np.zeros(4, dtype=np.int64),
-        scratch=np.zeros((GROUP + 1, stride)),
-        pairs=np.zeros((max((window or 0) + 1, RECENT), stride)),
-        factors=np.zeros((window // leaf + 1 if window else 1, width + 1, stride)),
-        grams=np.zeros((2 if window else 0, width + 2, stride)),
+        scratch=aligned(GROUP + 1, stride),
+        pairs=aligned(max((window or 0) + 1, RECENT), stride),
+        factors=aligned(window // leaf + 1 if window else 1, width + 1, stride),
+        grams=aligned(2 if window else 0, width + 2, stride),
     )
     return tuple(stream)
 
 
 def copy_stream(fields: Fields) -> Fields:
     """Return a stream with writable arrays of its own."""
-    return tuple(np.array(f) if isinstance(f, np.ndarray) else f for f in fields)
+    return tuple(_copy(f) if isinstance(f, np.ndarray) else f for f in fields)
+
+
+def _copy(array: Any) -> Any:
+    if array.dtype.kind != "f":
+        return np.array(array, dtype=np.int64)
+    copy = aligned(*array.shape)
+    copy[...] = array
+    return copy
 
 
 def history(stream: Stream) -> FloatArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from .compiling import kernel
-from .lanes import LANES, axpy, load, store, times
+from .lanes import LANES, axpy, lane, load, store, times
 
 # Rows that one pass over a factor takes in.
 GROUP = 4
@@ -80,30 +80,25 @@ def fold(R: FloatArray, rows: FloatArray) -> None:
 
 @kernel
 def cholesky(G: FloatArray, n_rows: int) -> None:
-    """Turn the first `n_rows` rows of a Gram matrix into those of its factor.
+    """Turn at least `n_rows` rows of a Gram matrix into those of its factor.
 
     A matrix that is not positive definite leaves NaN.
     """
-    done = 0
-    for j in range(n_rows):
-        if j % GROUP == 0:
-            done = j if j + GROUP <= len(G) else 0
-            if done:
-                _eliminate_group(G, j)
-        scale = 1.0
-        for k in range(j & -LANES, len(G), LANES):
-            rest = load(G, j, k)
-            for i in range(max(done, 0), j):
-                rest = axpy(-G[i, j], load(G, i, k), rest)
-            if k <= j:
-                store(G, j, k, rest)
-                scale = 1 / np.sqrt(G[j, j])
-            store(G, j, k, times(scale, rest))
+    whole = len(G) & -GROUP
+    for j in range(0, min(n_rows, whole), GROUP):
+        _factor_group(G, j)
+    for j in range(max(whole, 0), n_rows):
+        rest = load(G, j, whole)
+        for i in range(j):
+            rest = axpy(-G[i, j], load(G, i, whole), rest)
+        store(G, j, whole, rest)
+        store(G, j, whole, times(1 / np.sqrt(G[j, j]), rest))
 
 
 @kernel
-def _eliminate_group(G: FloatArray, j: int) -> None:
-    """Subtract the finished rows before `j` from the next four, in one pass."""
+def _factor_group(G: FloatArray, j: int) -> None:
+    """Finish the four rows from `j` on, in one pass over the finished ones."""
+    a = b = c = d = ab = ac = ad = bc = bd = cd = 0.0
     for k in range(j, len(G), LANES):
         p, q = load(G, j, k), load(G, j + 1, k)
         r, s = load(G, j + 2, k), load(G, j + 3, k)
@@ -111,10 +106,25 @@ def _eliminate_group(G: FloatArray, j: int) -> None:
             above = load(G, i, k)
             p, q = axpy(-G[i, j], above, p), axpy(-G[i, j + 1], above, q)
             r, s = axpy(-G[i, j + 2], above, r), axpy(-G[i, j + 3], above, s)
-        store(G, j, k, p)
-        store(G, j + 1, k, q)
-        store(G, j + 2, k, r)
-        store(G, j + 3, k, s)
+        if k == j:
+            # The block on the diagonal: pivots a to d, and multipliers between them.
+            a = 1 / lane(p, 0)
+            ab, ac, ad = -a * lane(p, 1), -a * lane(p, 2), -a * lane(p, 3)
+            q1 = axpy(ab, p, q)
+            b = 1 / lane(q1, 1)
+            bc, bd = -b * lane(q1, 2), -b * lane(q1, 3)
+            r1 = axpy(bc, q1, axpy(ac, p, r))
+            c = 1 / lane(r1, 2)
+            cd = -c * lane(r1, 3)
+            d = 1 / lane(axpy(cd, r1, axpy(bd, q1, axpy(ad, p, s))), 3)
+            a, b, c, d = np.sqrt(a), np.sqrt(b), np.sqrt(c), np.sqrt(d)
+        q = axpy(ab, p, q)
+        r = axpy(bc, q, axpy(ac, p, r))
+        s = axpy(cd, r, axpy(bd, q, axpy(ad, p, s)))
+        store(G, j, k, times(a, p))
+        store(G, j + 1, k, times(b, q))
+        store(G, j + 2, k, times(c, r))
+        store(G, j + 3, k, times(d, s))
 
 
 @kernel
