@@ -346,7 +346,7 @@ class HAVOKModel(DynamicalModel):
         """Run the six steps of the method.
 
         A search that is only `screening` tries poor settings on purpose, so it gets no
-        warnings about them.
+        warnings about them; and it needs no events.
         """
         # 1. The data.
         record = work.record
@@ -378,6 +378,9 @@ class HAVOKModel(DynamicalModel):
             dynamics = assemble(rate, regression, order, decomposition.hankel.n_rows)
             self._keep_model(decomposition, order, coordinates, dynamics)
             self._keep_steps(decomposition, order, coordinates)
+            if self.n_forcing_ and not screening:
+                last = coordinates.encoder[:, order.n_states - 1 :]
+                self._activity = events.distribution(decomposition.hankel, last)
         if not screening:
             checks.check_order(order, settings.rank, self.n_delays_)
             checks.check_excitation(coordinates.excited)
@@ -467,11 +470,8 @@ class HAVOKModel(DynamicalModel):
     def _keep_data(
         self, work: Workspace, coordinates: Coordinates, dynamics: Dynamics
     ) -> None:
-        """Learn what else is read off the record: events, closure, y and its end."""
+        """Learn what else forecasts need: the closure, y and the record's end."""
         differences = coordinates.differences
-        if self.n_forcing_:
-            last = coordinates.encoder[:, len(self.A_) - 1 :]
-            self._activity = events.distribution(differences.hankel, last)
         self.closure_ = None
         if self.closure is not None and self.rank_:
             self.closure_, self._closure_sizes = fit_closure(

@@ -1,4 +1,4 @@
-"""Data as people hold it, time stamps, and likely mistakes: alike in every estimator."""
+"""Data as people hold it, time stamps and likely mistakes, in every estimator."""
 
 import numpy as np
 import pandas as pd

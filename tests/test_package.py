@@ -68,7 +68,8 @@ import sys
 from numba.core import event
 with event.install_recorder("numba:compile") as compiled:
     import havok_sklearn
-print(len(compiled.buffer), {"matplotlib", "control", "dask", "pysindy"} & set(sys.modules))
+slow = {"matplotlib", "control", "dask", "pysindy"}
+print(len(compiled.buffer), slow & set(sys.modules))
 """
     assert run(code) == "0 set()"
 

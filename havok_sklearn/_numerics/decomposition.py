@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import FloatArray
 from .derivatives import Differences, Equations
 from .hankel import Hankel
+from .moments import change_basis
 from .rank import rounding_level
 from .statespace import square_part
 from .subspace import InputOutputSVD
@@ -156,8 +157,13 @@ class Decomposition:
             width = min(max(rank + 1, self.widest), len(spectrum.values))
             spreads = spectrum.values[:width] / np.sqrt(hankel.n_rows)
             alive = (spreads > 1e-30) & (np.arange(width) < (key[1] or width))
-            encoder = spectrum.vectors[:width].T / np.where(alive, spreads, np.inf)
-            shared = self._differences[key] = Differences(hankel, encoder)
+            whiten = np.eye(len(spectrum.values), width) / np.where(
+                alive, spreads, np.inf
+            )
+            known = spectrum.moments
+            moments = None if known is None else change_basis(known, whiten)
+            shared = Differences(hankel, spectrum.vectors.T @ whiten, (), moments)
+            self._differences[key] = shared
         spreads = spectrum.values[:rank] / np.sqrt(hankel.n_rows)
         decoder = spectrum.vectors[:rank] * spreads[:, np.newaxis]
         output = np.vstack([hankel.mean, decoder])[:, -hankel.n_channels :].T

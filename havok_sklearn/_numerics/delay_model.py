@@ -66,11 +66,12 @@ class DelayModel:
             return self._to_units(rows)
 
         constant, gain, taps = self._unrolled(horizon)
-        planned = WindowFilter(taps, horizon, 1, causal=True) if self.controls else None
+        planned = (
+            WindowFilter(taps, horizon, 1, constant, causal=True) if taps.size else None
+        )
         for span, block in self._filtered(x, self.encoder @ gain.T):
-            rows[span] = block + constant
-            if planned:
-                rows[span] += planned(self._planned(x, span, horizon))
+            rest = planned(self._planned(x, span, horizon)) if planned else constant
+            rows[span] = block + rest
         return self._to_units(rows)
 
     def forecast(
@@ -80,14 +81,14 @@ class DelayModel:
         last = x[-self.span :]
         *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
         u = self._inputs(np.vstack([x[-1, self.controls], future]))
-        path: FloatArray
         if closure is None:
             drive = _apply(self.step, np.zeros((len(future), len(self.step))), u[:-1])
             path = run(square_part(self.step), v[-1], drive)
         else:
-            path, v = np.empty((len(future), len(self.step))), v[-1:]
-            for t in range(len(future)):
-                path[t] = v = self._advance(v, u[t : t + 1], closure)
+            visited = [v[-1:]]
+            for held in u[:-1, np.newaxis]:
+                visited.append(self._advance(visited[-1], held, closure))
+            path = np.vstack(visited[1:])
         return self._to_units(_apply(self.output, path, u[1:]))
 
     def simulate(self, x: FloatArray) -> FloatArray:
@@ -134,11 +135,11 @@ class DelayModel:
             scores = factor_scores(head, self.mean, self.factors, self.noise, self.lag)
             gains = score_weights(self.factors, self.noise, weights)
             yield slice(0, len(head)), scores @ gains
-        product = WindowFilter(weights, self.n_delays, self.lag, causal=True)
-        shift, size = self.mean @ weights, block_rows(self.n_delays, self.lag)
+        constant, size = -self.mean @ weights, block_rows(self.n_delays, self.lag)
+        product = WindowFilter(weights, self.n_delays, self.lag, constant, causal=True)
         for start in range(first, len(x), size):
             samples = (x[start - first : start + size] - self.offset) / self.scale
-            yield slice(start, min(start + size, len(x))), product(samples) - shift
+            yield slice(start, min(start + size, len(x))), product(samples)
 
     def _unrolled(self, horizon: int) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the forecast's constant, and its gains on v and on the controls."""

@@ -10,10 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
-from .arrays import FloatArray
+from .arrays import FloatArray, IntArray
 from .hankel import Hankel
 from .linalg import gram_root
+from .moments import lagged_moments, paired_moments
 from .statespace import logarithm, square_part, standstill
 
 Rows = Iterator[tuple[FloatArray, FloatArray]]
@@ -58,13 +60,22 @@ class Equations:
 
 
 class Differences:
-    """The whitened coordinates ``H @ encoder`` of a record, and their differences."""
+    """The whitened coordinates ``H @ encoder`` of a record, and their differences.
+
+    `moments` are the coordinates' lagged moments, if they are known already.
+    """
 
     def __init__(
-        self, hankel: Hankel, encoder: FloatArray, controls: Sequence[int] = ()
+        self,
+        hankel: Hankel,
+        encoder: FloatArray,
+        controls: Sequence[int] = (),
+        moments: FloatArray | None = None,
     ) -> None:
         self.hankel, self.encoder, self.controls = hankel, encoder, list(controls)
         self.width = encoder.shape[1]
+        self._lagged = moments
+        self._maps: dict[tuple[int, bool], _OneStep] = {}
         self._central: dict[int, tuple[FloatArray, FloatArray]] = {}
 
     def one_step(self, rank: int, *, symmetric: bool) -> Equations:
@@ -75,36 +86,27 @@ class Differences:
         regresses each difference on the mean of its two ends instead, which noise
         leaves unbiased; it gives way where a tone near Nyquist cancels that mean.
         """
-        gram = self._corner(self._midpoint_moments, rank)
-        n = len(gram) - rank
-        middles = gram[1 : 1 + rank, 1 : 1 + rank] / gram[0, 0]
-        alive = np.diag(middles) + np.diag(gram)[n:] > 0
-        shrunk = np.linalg.eigvalsh(middles[alive][:, alive]).min(initial=1.0)
-        back = 0.0 if symmetric and shrunk > 0.02 else 0.5
-        shift = np.eye(len(gram))
-        shift[n:, 1 : 1 + rank] = -back * np.eye(rank)
-        root, fitted = _solve(shift.T @ gram @ shift, rank)
-        implicit = np.eye(rank) - (0.5 - back) * square_part(fitted)
-        change = np.linalg.lstsq(implicit, fitted, rcond=None)[0]
+        fit = self._map(rank, symmetric)
 
         def rows() -> Rows:
-            for regressors, differences in self._rows(self._midpoints(), rank):
-                regressors[:, 1 : 1 + rank] -= back * differences
+            for regressors, following in self.pairs(rank):
+                differences = following - regressors[:, 1 : 1 + rank]
+                regressors[:, 1 : 1 + rank] += fit.place * differences
                 yield regressors, differences
 
-        step = standstill(change) + change
-        return Equations(root, logarithm(change), fitted, rows, step)
+        return Equations(fit.root, fit.rate, fit.fitted, rows, fit.step)
 
-    def innovations(self, step: FloatArray) -> FloatArray:
-        """Return the second moments of what `step` fails to predict."""
-        rank = len(step)
-        change = step - standstill(step)
-        misses = np.hstack([-change, np.eye(rank) + square_part(change) / 2])
-        return misses @ self._corner(self._midpoint_moments, rank) @ misses.T
+    def predictor(self, rank: int) -> tuple[FloatArray, FloatArray]:
+        """Return the step of least squared error, and the moments of its errors."""
+        step = self._map(rank, symmetric=False).step
+        misses = np.hstack([-step, np.eye(rank)])
+        return step, misses @ self._moments(rank) @ misses.T
 
     def central(self, rank: int, upsample: int) -> Equations:
         """Return the equations of fourth-order central differences (eq. 8)."""
-        root, rate = _solve(self._corner(self._central_pass(upsample)[0], rank), rank)
+        moments = self._central_pass(upsample)[0]
+        kept = self._kept(rank)
+        root, rate = _solve(moments[kept[: len(kept) - rank]][:, kept])
         return Equations(
             root, rate, rate, lambda: self._rows(self._stencils(upsample), rank)
         )
@@ -115,31 +117,38 @@ class Differences:
 
     def of_model(self, step: FloatArray) -> Equations:
         """Return the equations that a given one-step map solves exactly."""
-        rank = len(step)
-        root = self.one_step(rank, symmetric=True).root
+        rank, n = step.shape
         rate = logarithm(step - standstill(step))
 
         def rows() -> Rows:
-            for regressors, _ in self._rows(self._midpoints(), rank):
-                yield regressors, regressors @ rate.T
+            return ((left, left @ rate.T) for left, _ in self.pairs(rank))
 
-        return Equations(root, rate, rate, rows, step)
+        return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rate, rows, step)
 
     def pairs(self, rank: int) -> Rows:
         """Yield ``[1, v, u]`` and the next v, for each block."""
-        ends = ((np.hstack([v[:-1], u[:-1]]), v[1:]) for v, u in self._blocks(1))
-        return self._rows(ends, rank)
+        return self._rows(
+            ((_beside(v, u)[:-1], v[1:]) for v, u in self._blocks(1)), rank
+        )
 
     def _blocks(self, overlap: int) -> Rows:
         """Yield the coordinates, and the controls at the newest row of each window."""
-        for x, v in self.hankel.project(self.encoder, overlap):
-            yield v, x[self.hankel.span - 1 :, self.controls]
+        product = self.hankel.filter(self.encoder)
+        for x in self.hankel.blocks(overlap):
+            yield product(x), x[self.hankel.span - 1 :, self.controls]
 
-    def _midpoints(self) -> Rows:
-        for v, u in self._blocks(1):
-            middles = v[1:] + v[:-1]
-            middles *= 0.5
-            yield _beside(middles, u[:-1]), v[1:] - v[:-1]
+    def _moments(self, rank: int) -> FloatArray:
+        """Return the Gram matrix of ``[1, v, u]`` and the next v."""
+        if self._lagged is None:
+            blocks = (_beside(v, u) for v, u in self._blocks(1))
+            self._lagged = lagged_moments(blocks, self.width + len(self.controls))
+        kept = self._kept(rank)
+        return self._lagged[kept][:, kept]
+
+    def _map(self, rank: int, symmetric: bool) -> "_OneStep":
+        if (rank, symmetric) not in self._maps:
+            self._maps[rank, symmetric] = _OneStep(self._moments(rank), rank, symmetric)
+        return self._maps[rank, symmetric]
 
     def _stencils(self, upsample: int, errors: FloatArray | None = None) -> Rows:
         for coarse, held in self._blocks(4):
@@ -151,57 +160,72 @@ class Differences:
                     _tally_reintegration(v, errors)
                 yield _beside(v[2:-2], felt), slopes
 
-    @cached_property
-    def _midpoint_moments(self) -> FloatArray:
-        return _moments(self._midpoints())
-
     def _central_pass(self, upsample: int) -> tuple[FloatArray, FloatArray]:
         if upsample not in self._central:
             tally = np.zeros((3, self.width))
-            gram = _moments(self._stencils(upsample, tally))
+            moments = paired_moments(self._stencils(upsample, tally))
             total, count, peak = tally
             errors = total / np.where(count * peak > 0, count * peak, 1.0)
-            self._central[upsample] = gram, errors
+            self._central[upsample] = moments, errors
         return self._central[upsample]
 
-    def _columns(self, rank: int) -> list[int]:
-        return [*range(rank), *range(self.width, self.width + len(self.controls))]
-
-    def _corner(self, gram: FloatArray, rank: int) -> FloatArray:
-        first = len(gram) - self.width
-        kept = [0, *(1 + j for j in self._columns(rank)), *range(first, first + rank)]
-        return gram[kept][:, kept]
+    def _kept(self, rank: int) -> IntArray:
+        """Return the places of ``[1, v, u]`` and of the targets among all moments."""
+        first = 1 + self.width + len(self.controls)
+        spans = (0, 1 + rank), (1 + self.width, first), (first, first + rank)
+        return np.concatenate([np.arange(*span) for span in spans])
 
     def _rows(self, blocks: Rows, rank: int) -> Rows:
         for left, right in blocks:
             ones = np.ones((len(left), 1))
-            yield np.hstack([ones, left[:, self._columns(rank)]]), right[:, :rank]
+            yield (
+                np.hstack([ones, left[:, :rank], left[:, self.width :]]),
+                right[:, :rank],
+            )
+
+
+class _OneStep:
+    """The regression of each difference on the point at `place` between its ends."""
+
+    def __init__(self, moments: FloatArray, rank: int, symmetric: bool) -> None:
+        n, eye = len(moments) - rank, np.eye(rank)
+        now, then = slice(1, 1 + rank), slice(n, None)
+        self.place = 0.0
+        if symmetric:
+            across = moments[now, then]
+            middles = moments[now, now] + moments[then, then] + across + across.T
+            middles += 4 * moments[0, 0] * np.diag(np.diag(moments)[now] == 0)
+            if np.linalg.eigvalsh(middles).min(initial=np.inf) > 0.08 * moments[0, 0]:
+                self.place = 0.5
+        mix = np.eye(len(moments))
+        mix[now, now], mix[then, now] = (1 - self.place) * eye, self.place * eye
+        mix[now, then] = -eye
+        self.root, self.fitted = _solve(mix[:, :n].T @ moments @ mix)
+        self.change = self.fitted
+        if self.place:
+            implicit = eye - self.place * square_part(self.fitted)
+            self.change = np.linalg.lstsq(implicit, self.fitted, rcond=None)[0]
+        self.step = standstill(self.change) + self.change
+
+    @cached_property
+    def rate(self) -> FloatArray:
+        """The logarithm of the step."""
+        return logarithm(self.change)
 
 
 def _beside(v: FloatArray, u: FloatArray) -> FloatArray:
     return np.hstack([v, u]) if u.size else v
 
 
-def _moments(blocks: Rows) -> FloatArray:
-    """Return the Gram matrix of ``[1, left, right]``, without stacking them."""
-    totals: list = [0.0] * 6
-    for left, right in blocks:
-        ones = np.ones((1, len(left)))
-        parts = [len(left), ones @ left, ones @ right]
-        parts += [left.T @ left, left.T @ right, right.T @ right]
-        totals = [total + part for total, part in zip(totals, parts, strict=True)]
-    count, lefts, rights, gram, cross, outer = totals
-    return np.block(
-        [[count, lefts, rights], [lefts.T, gram, cross], [rights.T, cross.T, outer]]
-    )
-
-
-def _solve(gram: FloatArray, rank: int) -> tuple[FloatArray, FloatArray]:
-    """Return the regressors' R factor, and the fit of the last `rank` columns."""
-    n = len(gram) - rank
-    root = gram_root(gram[:n, :n])
+def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Solve normal equations, the targets' moments last; return R and the fit."""
+    gram, targets = np.hsplit(moments, [len(moments)])
+    root, failed = lapack.dpotrf(gram)
+    if not failed and np.diag(root).min() > 1e-3 * np.diag(root).max():
+        return root, lapack.dpotrs(root, targets)[0].T if targets.size else targets.T
+    root = gram_root(gram)
     inverse = np.linalg.pinv(root, rcond=1e-12)
-    return root, (inverse @ (inverse.T @ gram[:n, n:])).T
+    return root, (inverse @ (inverse.T @ targets)).T
 
 
 def _upsampled(v: FloatArray, u: FloatArray, factor: int) -> Rows:

@@ -75,10 +75,7 @@ def set_up(
         regression = Regression(coordinates.one_step(symmetric=True))
     else:
         equations = coordinates.one_step(symmetric=bool(order.n_forcing))
-        predictor = coordinates.one_step(symmetric=False).step
-        assert predictor is not None
-        innovations = differences.innovations(predictor)
-        regression = Regression(equations, 0.0, predictor, innovations)
+        regression = Regression(equations, 0.0, *differences.predictor(order.rank))
     if scheme.structured:
         return replace(regression, equations=regression.equations.structured())
     return regression

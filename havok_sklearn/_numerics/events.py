@@ -5,7 +5,6 @@ from scipy.ndimage import maximum_filter1d
 
 from .arrays import BoolArray, FloatArray, IntArray
 from .hankel import Hankel
-from .products import WindowFilter
 
 _QUANTILES = 201
 _CALIBRATION_ROWS = 2**20
@@ -19,19 +18,18 @@ def activity(v: FloatArray, span: int) -> FloatArray:
     once it is below 70% of the power of its peak within the last `span` rows; otherwise
     the long tails of strong bursts would crowd out the weak ones.
     """
-    power = np.einsum("ij,ij->i", v, v)
+    power = (v * v) @ np.ones(v.shape[1])
     peak = maximum_filter1d(power, span, mode="constant", origin=(span - 1) // 2)
     return np.where(power >= 0.7 * peak, power, 0.0)
 
 
 def distribution(hankel: Hankel, encoder: FloatArray) -> FloatArray:
     """Return evenly spaced quantiles of the activity of ``H @ encoder``."""
-    product = WindowFilter(encoder, hankel.n_delays, hankel.lag)
-    shift, stride = hankel.mean @ encoder, -(-hankel.n_rows // _CALIBRATION_ROWS)
+    product, stride = hankel.filter(encoder), -(-hankel.n_rows // _CALIBRATION_ROWS)
     thinning = max(hankel.n_rows // stride // 2**15, 1)
     sizes = np.concatenate(
         [
-            activity(product(x) - shift, hankel.span)[::thinning]
+            activity(product(x), hankel.span)[::thinning]
             for number, x in enumerate(hankel.blocks())
             if number % stride == 0
         ]

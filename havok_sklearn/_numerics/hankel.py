@@ -114,21 +114,15 @@ class Hankel:
         sums = np.cumsum(changes, axis=0, dtype=np.longdouble)
         return (sums / self.n_rows).astype(np.float64).ravel()
 
-    def project(
-        self, weights: FloatArray, overlap: int = 0
-    ) -> Iterator[tuple[FloatArray, FloatArray]]:
-        """Yield each of `blocks` with its rows of ``H @ weights``."""
-        product = WindowFilter(weights, self.n_delays, self.lag)
-        shift = self.mean @ weights
-        for x in self.blocks(overlap):
-            rows = product(x)
-            rows -= shift
-            yield x, rows
+    def filter(self, weights: FloatArray) -> WindowFilter:
+        """Return the function from a block to its rows of ``H @ weights``."""
+        return WindowFilter(weights, self.n_delays, self.lag, -self.mean @ weights)
 
     def there_and_back(self, weights: FloatArray) -> FloatArray:
         """Return ``H.T @ (H @ weights)``."""
-        total = np.zeros_like(weights)
-        for x, rows in self.project(weights):
+        total, product = np.zeros_like(weights), self.filter(weights)
+        for x in self.blocks():
+            rows = product(x)
             total += transposed_product(x, rows, self.n_delays, self.lag)
             total -= np.outer(self.mean, rows.sum(axis=0))
         return total

@@ -26,7 +26,7 @@ def windows(x: FloatArray, n_delays: int, lag: int) -> FloatArray:
 
 
 class WindowFilter:
-    """The product ``H @ weights`` for any array, with the set-up done once.
+    """The product ``H @ weights + constant`` for any array, with the set-up done once.
 
     The FFT is faster for long windows, but spreads the rounding error of each sample
     over its neighbours on both sides. With ``causal=True`` it is not used, and a row
@@ -34,7 +34,13 @@ class WindowFilter:
     """
 
     def __init__(
-        self, weights: FloatArray, n_delays: int, lag: int, *, causal: bool = False
+        self,
+        weights: FloatArray,
+        n_delays: int,
+        lag: int,
+        constant: FloatArray,
+        *,
+        causal: bool = False,
     ) -> None:
         self.n_delays, self.lag = n_delays, lag
         self.width = weights.shape[1]
@@ -47,11 +53,13 @@ class WindowFilter:
             band = np.zeros((self.frame, taps.shape[1], self.hop, self.width))
             for shift in range(self.hop):
                 band[shift : shift + n_delays, :, shift] = taps
-            self.kernel = band.reshape(self.frame * taps.shape[1], -1)
+            band = band.reshape(self.frame * taps.shape[1], self.hop * self.width)
+            self.kernel = np.vstack([band, np.tile(constant, self.hop)])
         else:
             self.frame = _fft_frame(n_delays)
             self.hop = self.frame - n_delays + 1
             self.kernel = fft.rfft(taps.T, self.frame).conj()
+            self.level = self.frame * constant[:, np.newaxis]
 
     def __call__(self, x: FloatArray) -> FloatArray:
         """Return one row for each complete window of `x`."""
@@ -67,13 +75,15 @@ class WindowFilter:
         frames = _frames(x, self.frame, self.hop, n_rows)
         padded_rows = len(frames) * self.hop
         if self.direct:
-            flat = np.ascontiguousarray(frames).reshape(len(frames), -1)
+            flat = np.empty((len(frames), len(self.kernel)))
+            flat[:, :-1], flat[:, -1] = frames.reshape(len(frames), -1), 1
             return (flat @ self.kernel).reshape(padded_rows, self.width)[:n_rows]
         spectra = fft.rfft(frames.transpose(2, 0, 1))
         mixed = self.kernel[:, 0, np.newaxis] * spectra[0]
         for channel in range(1, len(spectra)):
             mixed += self.kernel[:, channel, np.newaxis] * spectra[channel]
-        rows = fft.irfft(mixed, self.frame)[:, :, : self.hop]
+        mixed[:, :, 0] += self.level
+        rows = fft.irfft(mixed, self.frame, overwrite_x=True)[:, :, : self.hop]
         return rows.reshape(self.width, padded_rows).T[:n_rows]
 
 

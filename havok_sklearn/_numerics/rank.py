@@ -55,14 +55,15 @@ def exact_rank(spectrum: Spectrum, rounding: float) -> int | None:
     values = spectrum.values
     if not len(values) or values[0] <= rounding:
         return 0
+    if values[-1] >= _DEPTH * values[0]:
+        return None
     shares = np.maximum(values / values[0], 1e-16)
     floor = max(rounding / values[0], 2e-15)
-    cliffs = []
-    for rank in range(1, len(shares)):
-        last, after = shares[rank - 1], shares[rank : rank + 3]
-        level = after[0] <= floor or (len(after) == 3 and after[0] < _GAP * after[2])
-        if last > floor and last > _GAP * after[0] and after[0] < _DEPTH and level:
-            cliffs.append(rank)
+    last, after = shares[:-1], shares[1:]
+    level = after <= floor
+    level[:-2] |= after[:-2] < _GAP * after[2:]
+    drop = (last > floor) & (last > _GAP * after) & (after < _DEPTH)
+    cliffs = (np.flatnonzero(drop & level) + 1).tolist()
     # The rounding error of a periodic record has tones, and so cliffs, of its own.
     real = [rank for rank in cliffs if shares[rank - 1] > 1e-12]
     return real[-1] if real else next(iter(cliffs), None)

@@ -70,7 +70,7 @@ def eigenvalues(square: FloatArray, flips: FloatArray) -> ComplexArray:
 
 
 def lives_in_noise(vectors: ComplexArray, n_signal: int) -> BoolArray:
-    """Tell which modes take part mostly in the coordinates past the first `n_signal`."""
+    """Tell which modes take part mostly in coordinates past the first `n_signal`."""
     shares = np.abs(vectors * np.linalg.pinv(vectors).T)
     return shares[n_signal:].sum(axis=0) > 0.5 * shares.sum(axis=0)
 

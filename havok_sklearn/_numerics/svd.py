@@ -7,7 +7,7 @@ nearly orthogonal, so that their Gram matrix loses nothing. A random probe measu
 what that basis missed, and subspace steps follow only if it matters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -16,6 +16,7 @@ from .arrays import FloatArray
 from .gram import LagGram
 from .hankel import Hankel
 from .linalg import gram_root, orient
+from .moments import change_basis, lagged_moments
 
 # Eigenvalues of HᵀH above this share of its magnitude have six good digits.
 _RESOLVED = 1e-10
@@ -30,7 +31,8 @@ class Spectrum:
     """Leading singular values and right singular vectors (rows) of a matrix.
 
     `rest` is the mean square of the values that are not listed, `size` the number of
-    all values, and `aspect` the matrix's short side over its long side.
+    all values, and `aspect` the matrix's short side over its long side. `moments` are
+    the lagged moments of ``H @ vectors.T``, where a pass over H gave them for free.
     """
 
     values: FloatArray
@@ -38,6 +40,7 @@ class Spectrum:
     rest: float
     size: int
     aspect: float
+    moments: FloatArray | None = None
 
     @property
     def energy(self) -> float:
@@ -142,7 +145,8 @@ class HankelSVD:
         needed = max(count - _LOOK_AHEAD, 1)
         previous: FloatArray = np.zeros(count)
         for step in range(_MAX_STEPS):
-            values, basis, rest = self._rayleigh_ritz(basis)
+            spectrum = self._rayleigh_ritz(basis)
+            values, rest = spectrum.values, spectrum.rest
             rounding = 2e-15 * values[0]
             missed = np.sqrt(rest * (hankel.width - count))
             close = missed <= max(0.02 * values[needed - 1], 5 * rounding)
@@ -152,20 +156,25 @@ class HankelSVD:
             if close or not moved[distinct][:needed].any() or step == _MAX_STEPS - 1:
                 break
             previous = values
-            weights = basis / np.maximum(values, rounding)
+            weights = spectrum.vectors.T / np.maximum(values, rounding)
             basis = np.linalg.qr(hankel.there_and_back(weights))[0]
-        return self._spectrum(values, basis.T, rest)
+        return spectrum
 
-    def _rayleigh_ritz(self, basis: FloatArray) -> tuple[FloatArray, FloatArray, float]:
+    def _rayleigh_ritz(self, basis: FloatArray) -> Spectrum:
         """Return the SVD of H within `basis`, and H's mean square outside it."""
-        width, count = basis.shape
+        hankel, (width, count) = self.hankel, basis.shape
         if count < width:
             probe = np.random.default_rng(0).standard_normal(width)
             basis = np.linalg.qr(np.column_stack([basis, probe]))[0]
-        gram = np.zeros((basis.shape[1], basis.shape[1]))
-        for _, rows in self.hankel.project(basis):
-            gram += rows.T @ rows
-        root = gram_root(gram)
-        _, values, rotation = np.linalg.svd(root[:, :count], full_matrices=False)
+        k = basis.shape[1]
+        moments = lagged_moments(map(hankel.filter(basis), hankel.blocks(1)), k)
+        # No step starts at the last window of a segment.
+        ends = hankel.rows(np.cumsum(hankel.counts) - 1) @ basis
+        gram = moments[1 : 1 + k, 1 : 1 + k] + ends.T @ ends
+        _, values, rotation = np.linalg.svd(gram_root(gram)[:, :count])
         rest = float(gram[-1, -1]) if count < width else 0.0
-        return values, basis[:, :count] @ rotation.T, rest
+        vectors = rotation @ basis[:, :count].T
+        spectrum = self._spectrum(values, vectors, rest)
+        signs = np.sign(np.sum(vectors * spectrum.vectors, axis=1))
+        weights = np.pad(rotation.T * signs, [(0, k - count), (0, 0)])
+        return replace(spectrum, moments=change_basis(moments, weights))

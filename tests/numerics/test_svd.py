@@ -31,7 +31,7 @@ def test_products_equal_those_of_the_matrix(n_delays, lag, center):
     matrix, weights = dense(hankel), rng.standard_normal((hankel.width, 3))
     gram = matrix.T @ matrix
 
-    product = np.vstack([rows for _, rows in hankel.project(weights)])
+    product = np.vstack([hankel.filter(weights)(x) for x in hankel.blocks()])
     assert_allclose(product, matrix @ weights, atol=1e-11)
     assert_allclose(hankel.there_and_back(weights), gram @ weights, atol=1e-7)
     assert_allclose(LagGram(hankel).matrix(), gram, atol=1e-9)
