@@ -256,7 +256,7 @@ def _starting_poles(
 ) -> ComplexArray:
     """Return HAVOK's eigenvalues in radians per sample."""
     starter = (HAVOKModel() if model is None else clone(model)).set_params(dt=dt)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         # They speak of the starting values, which the search doesn't trust anyway.
         warnings.simplefilter("ignore", HavokWarning)
         try:
@@ -265,7 +265,7 @@ def _starting_poles(
             if model is not None:
                 raise
             return np.empty(0, dtype=np.complex128)  # the search can do without
-    return starter.eigenvalues_ * dt
+    return starter.eigenvalues_[np.isfinite(starter.eigenvalues_)] * dt
 
 
 def _shares(fit: Fit, scales: FloatArray) -> tuple[float, float]:

@@ -174,6 +174,12 @@ def test_recordings_share_modes_whether_listed_or_joined_by_a_gap():
     assert_allclose(joined.eigenvalue, listed.eigenvalue, atol=1e-5)
 
 
+def test_a_spike_is_no_mode():
+    x = ring(-0.1 + 20j)[:126]
+    x[10] += 0.5
+    assert_allclose(identify_modes(x, dt=DT).eigenvalue, [-0.1 + 20j], atol=0.05)
+
+
 def test_fewer_modes_are_the_strongest_and_unbiased(reference):
     modes = identify_modes(CHAIN.data, dt=DT, n_modes=np.int64(2))
     assert_allclose(modes.eigenvalue, reference.eigenvalue[:2])

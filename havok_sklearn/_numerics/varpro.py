@@ -299,9 +299,8 @@ def refine(
 def solve_scaled(matrix: FloatArray, right: FloatArray, damping: float) -> FloatArray:
     """Solve normal equations whose diagonal is raised by the share `damping`."""
     scale = np.sqrt(np.maximum(np.diag(matrix), 0))
-    scale[scale < 1e-30 * scale.max() + 1e-150] = (
-        np.inf
-    )  # such a parameter does nothing
+    idle = scale < 1e-30 * scale.max() + 1e-150
+    scale[idle] = np.inf
     values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
     vectors /= scale[:, None]
     return vectors / (np.maximum(values, 0) + damping) @ (vectors.T @ right)
