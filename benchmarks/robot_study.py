@@ -1,7 +1,7 @@
 """Pikuliński and Malczyk's study of 25-step forecasts, on real and simulated robots.
 
 The real recordings are the DFKI Underactuated Robotics Lab's. They, and the simulated
-arm, stand in for the paper's five-bar linkage, whose measurements are not public.
+arm, stand in for the paper's five-bar linkage, whose measurements are not at hand.
 """
 
 import warnings
@@ -121,7 +121,6 @@ def main() -> None:
     for title, reduce, states in (
         ("Mean error of q1", np.mean, slice(1)),
         ("Mean error of dq1", np.mean, slice(2, 3)),
-        ("Worst error of q1", np.max, slice(1)),
         ("Worst error of any state", np.max, slice(4)),
     ):
         print(f"{title}, as a share of persistence's\n")

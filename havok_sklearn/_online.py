@@ -463,9 +463,9 @@ class OnlineTimeDelayDMD(OnlineResults):
             )
         else:
             message = (
-                f"The forecast of {method} diverges: see spectral_radius_. Unless the "
-                f"plant is unstable, try a larger alpha than {self.alpha!r}, "
-                "a longer window or fewer delays."
+                f"The result of {method} diverges: see spectral_radius_. Unless the "
+                f"plant is unstable, try another alpha than {self.alpha!r}, n_delays "
+                "or window."
             )
         warn(message, ForecastWarning)
 

@@ -254,7 +254,7 @@ class TestExports:
 class TestWarnings:
     def test_a_young_model_says_so_once(self):
         fitted = model()
-        with pytest.warns(ForecastWarning, match="only 0 pair.* 5 coeff") as caught:
+        with pytest.warns(ForecastWarning, match=r"only 0 pair.* 5 coeff") as caught:
             ahead = [fitted.update(row).forecast(3) for row in plant(20) + 1]
         assert len(caught) == 1
         assert np.isfinite(ahead).all()
@@ -354,7 +354,7 @@ class TestRefusals:
     def test_a_model_of_y_needs_y(self):
         fitted = model().fit(plant(), np.ones(300))
         for call, rows in (fitted.update, np.ones(2)), (fitted.backtest, plant()):
-            with pytest.raises(ValueError, match="began with a y of 1 col.* got no y"):
+            with pytest.raises(ValueError, match=r"began with a y of 1 col.* got no y"):
                 call(rows)
 
 

@@ -26,8 +26,8 @@ def run_ahead(
     """Fill `out` with the states after `history`, and tell whether they diverge.
 
     `history` has its newest sample first, and `plan` the controls of each row of
-    `out`, the last of them held. A state diverges if it overflows, or if it moves by more than `limit` times
-    its spread, and ten times as far as in the first half of the way.
+    `out`, the last of them held. A state diverges if it overflows, or if it moves by
+    more than `limit` spreads, and ten times as far as in the first half of the way.
     """
     work, (n_steps, m), (known, n_channels) = Work(*arrays), out.shape, history.shape
     for j in range(n_channels):

@@ -8,7 +8,8 @@ with the residual, so clean linear data gets none. There are three parts.
 * **Feedback.** A control that is computed from noisy measurements carries their
   noise. Least squares uses it to cancel that noise, and so learns the controller's
   inverse, which is unstable. Such a control is recognised by its surprises, which the
-  states' surprises explain, and is penalised hard.
+  states' surprises explain, and is penalised hard. Other controls are penalised only
+  where there are few pairs for each coefficient.
 * **A trial run.** If a one-step error grows past the data's own spread within a few
   dozen steps, `solve` adds ever larger penalties, unless the data insists on it.
 """
@@ -81,6 +82,7 @@ def choose_penalties(
             share += _FED_BACK
         elif not stream.n_y:
             share += _feedback(factor, sizes, targets, first + channel, n - first)
+            share += max(crowding - 0.1, 0.0) ** 2 / 4
         # A channel that has just woken up is large in its newest samples only.
         last = first + channel if channel < anchored or not stream.n_y else 0
         size = sizes[SPREAD, last]

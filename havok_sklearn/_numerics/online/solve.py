@@ -30,7 +30,6 @@ from .window import (
     size_up_gram,
 )
 
-
 # The ways to a factor: by the Gram matrix; by the leaves; and by the leaves with the
 # Gram matrix's floor, so that a noisy window gives the same model either way.
 _FAST, _FINE, _COARSE = range(3)
@@ -99,6 +98,7 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
         gram = stream.grams[((count - 1) // stream.window + 1) % 2]
         way = _FAST if size_up_gram(gram, sizes) else _FINE
 
+    # Factorise without penalties, choose them, and add them; if need be, another way.
     while True:
         if way == _FINE:
             merge_leaves(stream, factor, sizes, rows)
@@ -109,7 +109,8 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
         if alpha and way != _FAST:
             fold_penalties(factor, sizes[FLOOR], first, anchored, rows)
         elif alpha == AUTO:
-            factorise_gram(gram, factor, sizes[FLOOR], width, np.int64(0))
+            # Not a plain 0, for which numba would compile the function once more.
+            factorise_gram(gram, factor, sizes[FLOOR], width, 0 * anchored)
         roughness = ceiling = slack = 0.0
         if alpha == AUTO and count:
             chosen = choose_penalties(stream, factor, sizes, anchored, rows)

@@ -125,17 +125,16 @@ def learn(fields: Fields, rows: FloatArray) -> bool:
     """Learn rows up to the first infinite one, and tell whether there was none."""
     stream = Stream(*fields)
     for t in range(len(rows)):
-        gap = unknown = False
+        first_nan = rows.shape[1]
         for j in range(rows.shape[1]):
             if math.isinf(rows[t, j]):
                 return False
             if math.isnan(rows[t, j]):
-                unknown = True
-                gap |= j < stream.n_channels
+                first_nan = min(first_nan, j)
         stream.counts[SAMPLES] += 1
-        if gap:
+        if first_nan < stream.n_channels:
             stream.counts[DEPTH] = 0
-        elif _shift(stream, rows[t], unknown):
+        elif _shift(stream, rows[t], first_nan == rows.shape[1]):
             _update_grams(stream)
             _update_leaf(stream)
             stream.counts[PAIRS] += 1
@@ -143,7 +142,7 @@ def learn(fields: Fields, rows: FloatArray) -> bool:
 
 
 @kernel
-def _shift(stream: Stream, row: FloatArray, unknown: bool) -> bool:
+def _shift(stream: Stream, row: FloatArray, complete: bool) -> bool:
     """Move `row` into the delay vector, and tell whether it has made a pair."""
     vector, counts, columns = stream.scratch[GROUP], stream.counts, stream.columns
     first, n = stream.first, stream.n_channels
@@ -155,7 +154,7 @@ def _shift(stream: Stream, row: FloatArray, unknown: bool) -> bool:
         counts[ECHOES] += 1 if echo else -1
     counts[DEPTH] += 1
     # Without y, the sample is a target first, and only then part of the delay vector.
-    paired = not unknown and counts[DEPTH] >= stream.n_delays + (stream.n_y == 0)
+    paired = complete and counts[DEPTH] >= stream.n_delays + (stream.n_y == 0)
     slot = counts[PAIRS] % len(stream.pairs)
     vector[0] = stream.one
     for j in range(stream.n_y or n):
