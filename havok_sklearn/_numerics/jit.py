@@ -14,12 +14,12 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
     numba caches beside the source, else in the user's cache folder. Where it can
     write to neither, each process compiles for itself instead of failing to import.
     """
-    options = {"nogil": True, "error_model": "numpy"} | options
+    settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
 
     def decorate(function: Any) -> Any:
         try:
-            return numba.njit(cache=True, **options)(function)
+            return numba.njit(cache=True, **settings)(function)
         except RuntimeError:
-            return numba.njit(**options)(function)
+            return numba.njit(**settings)(function)
 
     return decorate

@@ -114,4 +114,5 @@ class ForecastDisplay(Display):
                 color=BLUE,
             )
         side.yaxis.set(ticks_position="right", label_position="right")
+        side.locator_params(axis="x", nbins=3, prune="lower")
         side.set(xlabel="rows [%]", ylabel=f"error [{self.unit}]")

@@ -128,7 +128,7 @@ class EigenvaluesDisplay(Display):
         if self.reference is not None:
             known = self.reference
             ax.plot(known.real, known.imag, "x", color=RED, label="reference")
-            ax.legend(frameon=False)
+            ax.legend(fontsize="small")
         # Otherwise rounding error in the real parts would fill the picture.
         margin = 0.02 * np.abs(values).max(initial=0)
         left, right = ax.get_xlim()
