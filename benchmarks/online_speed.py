@@ -25,10 +25,11 @@ from ._odmd_peer import (
 
 
 def noisy_plant(n_samples: int) -> FloatArray:
-    """Return four noisy resonances and the two inputs that drive them."""
+    """Return one period of four noisy resonances and the two inputs that drive them."""
     rng = np.random.default_rng(0)
     u = rng.normal(size=(n_samples, 2))
-    x = lfilter([0, 1], [1, -1.6, 0.8], u @ rng.normal(size=(2, 4)), axis=0)
+    drive = np.tile(u @ rng.normal(size=(2, 4)), (2, 1))
+    x = lfilter([0, 1], [1, -1.6, 0.8], drive, axis=0)[n_samples:]
     return np.hstack([x + 0.05 * rng.normal(size=x.shape), u])
 
 
@@ -37,8 +38,9 @@ class Race:
 
     def __init__(self, n_delays: int, n_samples: int) -> None:
         first = WINDOW + n_delays
-        self.X = noisy_plant(first + n_samples)
-        self.rest = self.X[first:]
+        # The rest is one period, so that a lap follows the one before without a jump.
+        self.rest = noisy_plant(n_samples)
+        self.X = np.vstack([self.rest[-first:], self.rest])
         self.model = OnlineTimeDelayDMD(n_delays, **SETTINGS).fit(self.X[:first])
         vectors = delay_vectors(self.X, n_delays)
         self.peer = start_odmd(vectors)
@@ -66,7 +68,7 @@ class Race:
 
 def ratios(n_delays: int) -> Iterator[list[Any]]:
     """Yield the three races at one number of regressors."""
-    race = Race(n_delays, 10_000 // n_delays)
+    race = Race(n_delays, max(10_000 // n_delays, 2 * WINDOW))
     for name, ours, theirs in (
         ("update", lambda: race.ours(0), lambda: race.theirs(0)),
         (

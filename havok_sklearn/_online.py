@@ -272,7 +272,7 @@ class OnlineTimeDelayDMD(OnlineResults):
         stream = self._dynamics
         if X is None:
             samples = history(stream)
-            layout = layout_now(self._clock, stream.counts[SAMPLES])
+            layout = layout_now(self._clock, stream.counts.item(SAMPLES))
         else:
             record = self._read(X)
             newest = record.tail[: -stream.n_delays - 1 : -1]

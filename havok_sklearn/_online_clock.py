@@ -30,7 +30,7 @@ def layout_now(clock: Clock, n_samples: int) -> Layout:
     """Return the last chunk's layout, its index moved past the samples since."""
     layout = clock["layout"]
     end = layout["index"]
-    if not end or not (n_later := int(n_samples) - clock["n_samples"]):
+    if not end or not (n_later := n_samples - clock["n_samples"]):
         return layout
     step = end["step"] or clock["dt"] or 1.0
     last: Any

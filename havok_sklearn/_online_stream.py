@@ -136,7 +136,7 @@ def forecast(
 
 def n_pairs(stream: Stream) -> int:
     """Return the number of pairs in the window."""
-    return min(int(stream.counts[PAIRS]), stream.window)
+    return min(stream.counts.item(PAIRS), stream.window)
 
 
 def y_is_next_state(own: Stream, direct: Stream) -> bool:
@@ -197,9 +197,15 @@ def _diverges(stream: Stream, record: Record, out: FloatArray, work: Fields) -> 
         return True
     if stream.n_y or not record.segments:
         return False
-    X, states = record.stacked(), stream.columns[: stream.n_states]
-    low, high = np.fmin.reduce(X)[states], np.fmax.reduce(X)[states]
-    spreads = Work(*work).sizes[SPREAD, stream.first :][: len(states)]
-    limits = _limit(stream) * spreads + _TOO_FAR / 4 * (high - low)
-    beyond = np.maximum(np.fmax.reduce(out) - high, low - np.fmin.reduce(out))
-    return bool(np.any((beyond > limits) & (limits > 0)))
+    X, spreads = record.stacked(), Work(*work).sizes[SPREAD, stream.first :]
+    for j, forecasts in enumerate(out.T):
+        low, high = _extremes(X[:, stream.columns[j]])
+        lowest, highest = _extremes(forecasts)
+        limit = _limit(stream) * float(spreads[j]) + _TOO_FAR / 4 * (high - low)
+        if max(highest - high, low - lowest) > limit > 0:
+            return True
+    return False
+
+
+def _extremes(values: FloatArray) -> tuple[float, float]:
+    return float(np.fmin.reduce(values)), float(np.fmax.reduce(values))

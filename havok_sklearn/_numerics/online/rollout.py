@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from .compiling import kernel
-from .lanes import LANES, axpy, load, store, times
+from .lanes import LANES, axpy, lane, load, store, times
 
 
 @kernel
@@ -38,7 +38,8 @@ def roll(
                 even = axpy(
                     samples[np.uint64(base + j - 1)], load(model, j - 1, k), even
                 )
-            store(out, step, k, axpy(1.0, odd, even))
-        if newest:
-            for j in range(m):
-                path[np.uint64(newest - 1), j] = out[step, j]
+            total = axpy(1.0, odd, even)
+            store(out, step, k, total)
+            for j in range(LANES if newest else 0):
+                if k + j < m:
+                    path[np.uint64(newest - 1), k + j] = lane(total, j)

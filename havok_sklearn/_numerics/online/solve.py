@@ -12,7 +12,7 @@ from scipy.linalg import qr_multiply, solve_triangular
 
 from ..arrays import FloatArray
 from .compiling import entry, kernel
-from .lanes import aligned, padded
+from .lanes import LANES, aligned, axpy, load, padded, store
 from .ridge import TRIAL_STEPS, choose_penalties, trial_growth
 from .stream import AUTO, ECHOES, PAIRS, Fields, Stream
 from .triangular import GROUP, back_substitute, copy_triangle
@@ -110,7 +110,7 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
             fold_penalties(factor, sizes[FLOOR], first, anchored, rows)
         elif alpha == AUTO:
             # Not a plain 0, for which numba would compile the function once more.
-            factorise_gram(gram, factor, sizes[FLOOR], width, 0 * anchored)
+            factorise_gram(gram, factor, sizes[FLOOR], (width, width), 0 * anchored)
         roughness = ceiling = slack = 0.0
         if alpha == AUTO and count:
             chosen = choose_penalties(stream, factor, sizes, anchored, rows)
@@ -118,7 +118,7 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
         _complete_penalties(sizes, first, alpha, way == _FAST and roughness > _NOISY)
         if way == _FAST:
             sound = alpha != AUTO or factor[width - 1, width - 1] > 0
-            factorise_gram(gram, factor, sizes[PENALTY], first, anchored)
+            factorise_gram(gram, factor, sizes[PENALTY], (first, first + m), anchored)
             if sound and _is_accurate(factor, gram, first, roughness):
                 break
             way = _FINE
@@ -221,17 +221,20 @@ def _misfit(factor: FloatArray, model: FloatArray, sizes: FloatArray, m: int) ->
 @kernel
 def _finish(factor: FloatArray, models: FloatArray, m: int, n_channels: int) -> None:
     """Solve for the shorter histories, and give all models their intercepts."""
-    first = models.shape[1]
+    first, last, scale = models.shape[1], len(factor) - 1, 1 / factor[0, 0]
     for shorter in range(len(models)):
         model, n = models[-1 - shorter], first - shorter * n_channels
         if shorter:
             back_substitute(factor, n, first, m, model)
-        for t in range(m):
-            intercept = factor[-1, first + t] + factor[0, first + t] / factor[0, 0]
+        # The first row over its pivot holds the means, relative to the origin.
+        for k in range(0, m, LANES):
+            total = axpy(
+                scale, load(factor, 0, first + k), load(factor, last, first + k)
+            )
             for j in range(1, n):
-                mean = factor[-1, j] + factor[0, j] * (1 / factor[0, 0])
-                intercept -= model[j, t] * mean
-            model[0, t] = intercept
+                mean = factor[last, j] + scale * factor[0, j]
+                total = axpy(-mean, load(model, j, k), total)
+            store(model, 0, k, total)
 
 
 def solve_singular(stream: Stream, work: Fields, models: FloatArray) -> None:

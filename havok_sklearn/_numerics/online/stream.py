@@ -117,7 +117,7 @@ def _copy(array: Any) -> Any:
 def history(stream: Stream) -> FloatArray:
     """Return the samples of the delay vector since the last gap, the newest first."""
     samples = stream.scratch[GROUP, 1 : stream.first].reshape(stream.n_delays, -1)
-    return samples[: stream.counts[DEPTH]]
+    return samples[: stream.counts.item(DEPTH)]
 
 
 @entry
@@ -191,14 +191,14 @@ def _update_grams(stream: Stream) -> None:
         weight = forgetting ** (window / 2) if age >= window else 0.0
         centre(rows, 1.0, pairs, slot, gram)
         centre(rows[1:], weight, pairs, (number - min(age, window)) % len(pairs), gram)
-        for i in range(width):
-            new, old = rows[0, i], -rows[1, i]
-            for k in range(i & -LANES, width, LANES):
+        for k in range(0, width, LANES):
+            new, old = load(rows, 0, k), times(-1.0, load(rows, 1, k))
+            for i in range(min(k + LANES, width)):
                 kept = times(forgetting, load(gram, i, k))
-                kept = axpy(new, load(rows, 0, k), axpy(old, load(rows, 1, k), kept))
-                store(gram, i, k, kept)
+                store(gram, i, k, axpy(rows[0, i], new, axpy(rows[1, i], old, kept)))
+        for i in range(width):
             # TINY tells a square that underflows from a column that stands still.
-            square = new * new + TINY if new else 0.0
+            square = rows[0, i] * rows[0, i] + (TINY if rows[0, i] else 0.0)
             gram[width, i] = forgetting * gram[width, i] + square
 
 

@@ -43,8 +43,8 @@ def clear(A: FloatArray) -> None:
 @kernel
 def copy_triangle(out: FloatArray, source: FloatArray, n: int) -> None:
     """Copy the upper triangle of the first `n` rows."""
-    for i in range(n):
-        for k in range(i & -LANES, out.shape[1], LANES):
+    for k in range(0, out.shape[1], LANES):
+        for i in range(min(k + LANES, n)):
             store(out, i, k, load(source, i, k))
 
 

@@ -120,10 +120,15 @@ def coarsen_floors(stream: Stream, sizes: FloatArray) -> None:
 
 @kernel
 def factorise_gram(
-    gram: FloatArray, factor: FloatArray, roots: FloatArray, n_rows: int, anchored: int
+    gram: FloatArray,
+    factor: FloatArray,
+    roots: FloatArray,
+    shape: tuple[int, int],
+    anchored: int,
 ) -> None:
-    """Compute `n_rows` rows of the factor that `fold_penalties` would give."""
-    copy_triangle(factor, gram, len(factor) - 1)
+    """Compute a leading block of the factor that `fold_penalties` would give."""
+    n_rows, n_columns = shape
+    copy_triangle(factor, gram, n_columns)
     for j in range(factor.shape[1]):
         factor[-1, j] = gram[-1, j]
     for j in range(n_rows):
@@ -131,7 +136,7 @@ def factorise_gram(
         if 0 < j <= anchored:
             factor[j, n_rows + j - 1] += roots[j] * roots[j]
     factor[0, 0] = factor[0, 0] or 1.0
-    cholesky(factor[:-1], n_rows)
+    cholesky(factor[:n_columns], n_rows)
 
 
 @kernel
