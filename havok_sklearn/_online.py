@@ -1,6 +1,5 @@
 """Online time-delay dynamic mode decomposition."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +10,11 @@ from ._input import (
     Record,
     check_plausible,
     frame_after,
-    read_future_controls,
     read_record,
     read_target,
     require_length,
     split_columns,
-    to_float,
 )
-from ._input.frames import library_of
 from ._numerics.arrays import FloatArray
 from ._numerics.online.stream import (
     DEPTH,
@@ -33,11 +29,10 @@ from ._numerics.online.stream import (
 )
 from ._online_clock import SETTLED, layout_now, start_clock, tick
 from ._online_results import OnlineResults
+from ._online_samples import as_array, as_plan, as_row
 from ._params import check_dt, check_flag, check_integer, check_number
 from ._warn import warn
 from .exceptions import ForecastWarning
-
-_FLOAT = np.dtype(np.float64)
 
 
 class OnlineTimeDelayDMD(OnlineResults):
@@ -198,7 +193,7 @@ class OnlineTimeDelayDMD(OnlineResults):
         self
             The model, which a refused sample leaves as it was.
         """
-        sample = _as_array(x) if type(x) in (list, tuple, float) else x
+        sample = as_array(x) if type(x) in (list, tuple, float) else x
         plain = y is None and type(sample) is np.ndarray and sample.dtype.kind in "fiu"
         if plain and sample.shape == self._sample_shape:
             inbox = self._inbox
@@ -283,7 +278,8 @@ class OnlineTimeDelayDMD(OnlineResults):
                 "The last row is a gap, so there is no state to forecast from. Pass an "
                 "X that ends with a complete row, or update with one."
             )
-        plan = self._plan(controls, n_steps, samples[:1, stream.n_states :])
+        last = samples[:1, stream.n_states :]
+        plan = as_plan(controls, n_steps, last, self._input_labels)
         rows, diverges = streams.forecast(stream, samples, plan, n_steps, self._spare)
         self._report("forecast", stream, diverges)
         return frame_after(rows, layout, self._states, self.dt_)
@@ -404,7 +400,7 @@ class OnlineTimeDelayDMD(OnlineResults):
 
     def _update_checked(self, x: Any, y: Any) -> Self:
         """Do `update` by way of `partial_fit`, with all its checks."""
-        row, y = _as_row(x, "x"), None if y is None else _as_row(y, "y")
+        row, y = as_row(x, "x"), None if y is None else as_row(y, "y")
         if not hasattr(self, "dt_"):
             return self._first_chunk(row, y)
         clock, names = self._clock, getattr(self, "feature_names_in_", None)
@@ -420,22 +416,6 @@ class OnlineTimeDelayDMD(OnlineResults):
         self._learn(record, self._read_next_target(y, record))
         self._clock = clock  # a sample doesn't change how forecasts are held
         return self
-
-    def _plan(self, controls: Any, n_steps: int, last: FloatArray) -> FloatArray:
-        """Return the controls of each forecast row, or the one row that is held."""
-        if controls is None:
-            return last.copy()
-        plain = type(controls) is np.ndarray and controls.dtype == _FLOAT
-        if not (
-            plain
-            and controls.shape == (n_steps, last.size)
-            and last.size
-            and math.isfinite(controls.sum())
-        ):
-            controls = read_future_controls(
-                controls, n_steps, last[0], self._input_labels
-            )
-        return np.array(controls, order="C")
 
     def _backtest(
         self, record: Record, target: Record | None, verbose: bool = False
@@ -468,26 +448,3 @@ class OnlineTimeDelayDMD(OnlineResults):
                 "or window."
             )
         warn(message, ForecastWarning)
-
-
-def _as_array(sample: Any) -> Any:
-    """Return plain numbers as an array, and anything else as it is."""
-    try:
-        return np.array(sample, ndmin=1)
-    except ValueError:
-        return sample
-
-
-def _as_row(sample: Any, name: str) -> Any:
-    """Return one sample as a record of one row, with its names if it has any."""
-    if np.isscalar(sample) or getattr(sample, "shape", None) == ():
-        return to_float([sample], name)
-    values = to_float(sample, name)
-    if values.ndim != 1:
-        raise ValueError(
-            f"update takes one 1-D sample, but {name} has shape {values.shape}. For "
-            "several rows, use partial_fit."
-        )
-    if library_of(sample) == "pandas":
-        return sample.to_frame().T.reset_index(drop=True)
-    return values[np.newaxis]

@@ -4,9 +4,8 @@ from typing import Any, TypedDict
 
 from ._extras import import_extra
 from ._input import Layout, Record
-from ._input.frames import describe
+from ._input.frames import _TICKS_PER_SECOND, describe
 
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # A mean of this many steps is sure enough to hold the next chunk's index against.
 SETTLED = 200
 
