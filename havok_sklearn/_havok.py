@@ -111,7 +111,8 @@ class HAVOKModel(DynamicalModel):
     Notes
     -----
     `to_scipy` and `to_control` give a continuous-time model with the inputs of `B_`.
-    Only a model with a mode at the Nyquist frequency is exported in discrete time.
+    Only a model that has no such form, with a pure delay or a mode at the Nyquist
+    frequency, is exported in discrete time.
 
     Examples
     --------
@@ -375,7 +376,7 @@ class HAVOKModel(DynamicalModel):
             rate = self._regress(regression.equations, order, screening)
 
             # 6. The state-space model.
-            dynamics = assemble(rate, regression, order, decomposition.hankel.n_rows)
+            dynamics = assemble(rate, regression, order, coordinates.differences)
             self._keep_model(decomposition, order, coordinates, dynamics)
             self._keep_steps(decomposition, order, coordinates)
             if self.n_forcing_ and not screening:
@@ -386,7 +387,7 @@ class HAVOKModel(DynamicalModel):
             checks.check_excitation(coordinates.excited)
             checks.check_derivative(self.derivative_error_, settings.scheme.upsample)
             if not work.controls and order.n_signal >= order.n_states:
-                checks.check_nyquist(dynamics.flips, self.dt_)
+                checks.check_continuous(dynamics, self.dt_)
         self._keep_data(work, coordinates, dynamics)
         return self
 
@@ -439,9 +440,8 @@ class HAVOKModel(DynamicalModel):
         self._arrays = vars(model)
         self.coef_ = model.for_measured_controls(dynamics.rate) / self.dt_
         self.A_, self.B_ = statespace.split(self.coef_[:n], n)
-        self.eigenvalues_ = statespace.eigenvalues(self.A_ * self.dt_, dynamics.flips)
-        self.eigenvalues_ /= self.dt_
-        self._discrete = dynamics.exact[:n] if len(dynamics.flips) else None
+        self.eigenvalues_ = dynamics.eigenvalues / self.dt_
+        self._discrete = dynamics.discrete
 
     def _keep_steps(
         self, decomposition: Decomposition, order: Order, coordinates: Coordinates

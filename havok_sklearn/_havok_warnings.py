@@ -3,6 +3,7 @@
 import numpy as np
 
 from ._numerics.arrays import FloatArray
+from ._numerics.dynamics import Dynamics
 from ._numerics.order import Order
 from ._warn import warn
 from .exceptions import FitWarning, ForecastWarning
@@ -62,15 +63,20 @@ def check_derivative(error: float, upsample: int) -> None:
         )
 
 
-def check_nyquist(flips: FloatArray, dt: float) -> None:
-    """Warn of a lasting mode at the Nyquist frequency, which no real A can hold."""
-    if (flips < -0.9).any():
-        warn(
-            f"The record has a mode at the Nyquist frequency, {0.5 / dt:g} Hz. "
-            "eigenvalues_, forecasts and exports hold it, but A_ can show only its "
-            "decay. Sample faster, or filter it out.",
-            FitWarning,
-        )
+def check_continuous(dynamics: Dynamics, dt: float) -> None:
+    """Warn of a model that no real continuous-time matrix can hold."""
+    if dynamics.discrete is None:
+        return
+    values = dynamics.eigenvalues
+    if ((np.abs(values.imag) == np.pi) & (values.real > -0.1)).any():
+        cause = f"a mode at the Nyquist frequency, {0.5 / dt:g} Hz"
+    else:
+        cause = "a part that dies within a sample or two, such as a spike"
+    warn(
+        f"The record has {cause}. eigenvalues_, forecasts and exports hold it, but A_ "
+        "and B_ can't. Sample faster, or filter it out.",
+        FitWarning,
+    )
 
 
 def check_bounded(

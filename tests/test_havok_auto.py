@@ -119,6 +119,40 @@ def test_a_randomly_driven_system_keeps_its_damping_when_unforced():
     assert_allclose(np.exp(model.eigenvalues_), np.roots([1, -1.8, 0.95]), atol=0.005)
 
 
+def test_a_record_that_ends_in_a_burst_does_not_blow_up_in_simulation():
+    x = make_lorenz(12_000, dt=0.005).data[:, 0]
+    model = HAVOKModel(20, 11, dt=0.005)
+    end = 4000 + np.argmax(np.abs(model.fit(x).coordinates(x)[4000:, -2]))
+    assert model.fit(x[:end]).eigenvalues_.real.max() * 0.005 * end > 40
+    assert nmae(x[:end], model.simulate(x[:end])) < 0.1
+
+
+def test_a_short_ring_down_in_a_long_record_is_predicted():
+    t = np.arange(20_000)
+    x = np.exp(-0.003 * t) * np.sin(0.16 * t) + 0.002 * noise(len(t))
+    model = HAVOKModel().fit(x)
+    assert_allclose(model.eigenvalues_, [-0.003 + 0.16j, -0.003 - 0.16j], atol=1e-5)
+    assert model.score(x) > 0.95
+
+
+def test_a_tone_far_below_the_noise_is_found():
+    x = 0.1 * np.sin(0.45 * np.arange(20_000)) + noise(20_000)
+    assert distances(HAVOKModel().fit(x).eigenvalues_, [0.45j]) < 1e-3
+
+
+def test_a_sweep_is_no_closed_system():
+    x = make_two_mass_oscillator(dt=0.01, omega=0, sweep_rate=0.8).data[:, 0]
+    assert HAVOKModel().fit(x).n_forcing_ == 1
+
+
+def test_an_early_spike_invents_no_growth():
+    t = np.arange(126)
+    x = np.exp(-0.01 * t) * np.cos(1.4 * t) + 0.5 * (t == 10)
+    with pytest.warns(FitWarning, match="such as a spike"):
+        model = HAVOKModel().fit(x)
+    assert model.eigenvalues_.real.max() == pytest.approx(-0.01)
+
+
 def test_a_growing_record_keeps_its_growth():
     t = np.arange(600)
     x = np.exp(0.004 * t) * np.sin(0.3 * t) + 0.01 * noise(600)

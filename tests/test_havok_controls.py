@@ -82,6 +82,17 @@ def test_a_direct_feedthrough_is_kept():
     assert_allclose(model.forecast(200, controls=u[400:])[:, 0], y[400:], atol=1e-9)
 
 
+def test_a_pure_delay_is_exported_in_discrete_time():
+    u = np.random.default_rng(0).standard_normal(400)
+    exported = (
+        HAVOKModel(8, dt=DT, controls=[1]).fit(np.c_[np.roll(u, 3), u][3:]).to_scipy()
+    )
+    assert exported.dt == DT
+    assert_allclose(
+        signal.dimpulse(exported, n=6)[1][-1].ravel(), np.eye(6)[3], atol=1e-9
+    )
+
+
 def test_one_tone_gives_the_modes_and_a_warning_about_the_gains():
     plant = make_two_mass_oscillator(800, dt=DT, damping_ratio=0.1, omega=1.35)
     X = np.c_[plant.data[:, 0], plant.force]

@@ -109,13 +109,16 @@ class Decomposition:
 
     def warm_up_model(self, spectrum: Spectrum) -> tuple[FloatArray, float]:
         """Return the factors and the noise that complete short windows."""
-        if not self.controls:
-            return window_factors(spectrum.leading(_FACTORS), self.hankel.n_rows)
+        hankel = self.hankel
+        if not isinstance(self.svd, InputOutputSVD):
+            return window_factors(spectrum.leading(_FACTORS), hankel.n_rows)
         if self._controlled_factors is None:
-            whole = HankelSVD(self.hankel).resolved(_FACTORS_WITH_CONTROLS)
-            self._controlled_factors = window_factors(
-                whole.leading(_FACTORS_WITH_CONTROLS), self.hankel.n_rows
-            )
+            count = _FACTORS_WITH_CONTROLS
+            whole = HankelSVD(hankel).resolved(count).leading(count)
+            # A smooth input says nothing of the next one's smoothness, so no channel
+            # is trusted much beyond the outputs' noise.
+            floor = max(0.3 * self.svd.unexplained / np.sqrt(hankel.n_delays), 1e-7)
+            self._controlled_factors = window_factors(whole, hankel.n_rows, floor)
         return self._controlled_factors
 
     def free_run_errors(self, spectrum: Spectrum, rank: int) -> FloatArray:
@@ -136,7 +139,7 @@ class Decomposition:
             with np.errstate(over="ignore", invalid="ignore"):
                 jump = np.linalg.matrix_power(step, reach)[1:]
                 misses = after - jump[:, 0] - before @ jump[:, 1:].T
-                self._errors[spectrum, rank] = np.mean(misses**2, axis=0)
+                self._errors[spectrum, rank] = np.fmin(np.mean(misses**2, axis=0), 1e30)
         return self._errors[spectrum, rank]
 
     def windows_apart(

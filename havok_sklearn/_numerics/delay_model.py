@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import FloatArray
 from .hankel import block_rows
 from .products import WindowFilter, window_span
-from .statespace import run, square_part
+from .statespace import run, run_driven, square_part
 from .warmup import factor_scores, score_weights
 
 Closure = Callable[[FloatArray], FloatArray]
@@ -98,16 +98,14 @@ class DelayModel:
         """
         rows = np.zeros((len(x), len(self.states)))
         n, last = len(self.driven), None
-        bias, square, pushes = np.hsplit(self.driven, [1, 1 + n])
         for span, v in self._filtered(x, self.encoder, warm_up=False):
             start = span.start
             if last is not None:
                 start, v = start - 1, np.vstack([last, v])
             u = self._inputs(x[start : span.stop, self.controls])
-            given = np.hstack([v[:-1, n:], u[:-1], v[1:, n:]])
-            v[1:, :n] = run(square, v[0, :n], bias.T + given @ pushes.T)
+            v[1:, :n] = run_driven(self.driven, v[0, :n], v[:, n:], u)
             rows[start : span.stop], last = _apply(self.output, v, u), v[-1]
-        rows = self._to_units(rows)
+        self._to_units(rows)
         rows[: self.span - 1] = x[: self.span - 1, self.states]
         return rows
 

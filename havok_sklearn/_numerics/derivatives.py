@@ -16,7 +16,7 @@ from .arrays import FloatArray, IntArray
 from .hankel import Hankel
 from .linalg import gram_root
 from .moments import lagged_moments, paired_moments
-from .statespace import logarithm, square_part, standstill
+from .statespace import logarithm, run_driven, square_part, standstill
 
 Rows = Iterator[tuple[FloatArray, FloatArray]]
 
@@ -84,7 +84,7 @@ class Differences:
         It is right at any sampling rate. Least squares from each sample to the next
         predicts best, but mistakes measurement noise for damping. The `symmetric` form
         regresses each difference on the mean of its two ends instead, which noise
-        leaves unbiased; it gives way where a tone near Nyquist cancels that mean.
+        leaves unbiased; it gives way where it isn't sound.
         """
         fit = self._map(rank, symmetric)
 
@@ -98,9 +98,23 @@ class Differences:
 
     def predictor(self, rank: int) -> tuple[FloatArray, FloatArray]:
         """Return the step of least squared error, and the moments of its errors."""
-        step = self._map(rank, symmetric=False).step
-        misses = np.hstack([-step, np.eye(rank)])
-        return step, misses @ self._moments(rank) @ misses.T
+        fit = self._map(rank, symmetric=False)
+        return fit.step, fit.errors()
+
+    def driven_error(self, driven: FloatArray) -> float:
+        """Return the squared error of the states over the longest segment.
+
+        `driven` steps them from their first value, with the later coordinates given.
+        """
+        n = len(driven)
+        rank = (driven.shape[1] + n - 1 - len(self.controls)) // 2
+        error, state = 0.0, None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for v, u in self._blocks(1, int(np.argmax(self.hankel.counts))):
+                start = v[0, :n] if state is None else state
+                states = run_driven(driven, start, v[:, n:rank], u)
+                error, state = error + np.sum((states - v[1:, :n]) ** 2), states[-1]
+        return float(np.fmin(error, np.inf))
 
     def central(self, rank: int, upsample: int) -> Equations:
         """Return the equations of fourth-order central differences (eq. 8)."""
@@ -131,10 +145,10 @@ class Differences:
             ((_beside(v, u)[:-1], v[1:]) for v, u in self._blocks(1)), rank
         )
 
-    def _blocks(self, overlap: int) -> Rows:
+    def _blocks(self, overlap: int, only: int | None = None) -> Rows:
         """Yield the coordinates, and the controls at the newest row of each window."""
         product = self.hankel.filter(self.encoder)
-        for x in self.hankel.blocks(overlap):
+        for x in self.hankel.blocks(overlap, only):
             yield product(x), x[self.hankel.span - 1 :, self.controls]
 
     def _moments(self, rank: int) -> FloatArray:
@@ -147,7 +161,11 @@ class Differences:
 
     def _map(self, rank: int, symmetric: bool) -> "_OneStep":
         if (rank, symmetric) not in self._maps:
-            self._maps[rank, symmetric] = _OneStep(self._moments(rank), rank, symmetric)
+            moments = self._moments(rank)
+            fit = _OneStep(moments, rank, 0.5 * symmetric)
+            if symmetric and not fit.is_sound():
+                fit = self._map(rank, symmetric=False)
+            self._maps[rank, symmetric] = fit
         return self._maps[rank, symmetric]
 
     def _stencils(self, upsample: int, errors: FloatArray | None = None) -> Rows:
@@ -187,25 +205,37 @@ class Differences:
 class _OneStep:
     """The regression of each difference on the point at `place` between its ends."""
 
-    def __init__(self, moments: FloatArray, rank: int, symmetric: bool) -> None:
+    def __init__(self, moments: FloatArray, rank: int, place: float) -> None:
+        self.moments, self.place = moments, place
         n, eye = len(moments) - rank, np.eye(rank)
         now, then = slice(1, 1 + rank), slice(n, None)
-        self.place = 0.0
-        if symmetric:
-            across = moments[now, then]
-            middles = moments[now, now] + moments[then, then] + across + across.T
-            middles += 4 * moments[0, 0] * np.diag(np.diag(moments)[now] == 0)
-            if np.linalg.eigvalsh(middles).min(initial=np.inf) > 0.08 * moments[0, 0]:
-                self.place = 0.5
         mix = np.eye(len(moments))
-        mix[now, now], mix[then, now] = (1 - self.place) * eye, self.place * eye
+        mix[now, now], mix[then, now] = (1 - place) * eye, place * eye
         mix[now, then] = -eye
         self.root, self.fitted = _solve(mix[:, :n].T @ moments @ mix)
         self.change = self.fitted
-        if self.place:
-            implicit = eye - self.place * square_part(self.fitted)
+        if place:
+            implicit = eye - place * square_part(self.fitted)
             self.change = np.linalg.lstsq(implicit, self.fitted, rcond=None)[0]
         self.step = standstill(self.change) + self.change
+
+    def errors(self) -> FloatArray:
+        """Return the second moments of what the step fails to predict."""
+        misses = np.hstack([-self.step, np.eye(len(self.step))])
+        return misses @ self.moments @ misses.T
+
+    def is_sound(self) -> bool:
+        """Tell whether the regressors kept their size, and the step predicts at all.
+
+        A tone near Nyquist cancels the mean of two samples. A coordinate that lives in
+        a few rows, such as a spike's, can make the implicit step nearly singular.
+        """
+        rank, count = len(self.step), self.moments[0, 0]
+        alive = np.flatnonzero(np.diag(self.moments)[1 : 1 + rank]) + 1
+        columns = self.root[:, alive]
+        smallest = np.linalg.eigvalsh(columns.T @ columns).min(initial=count)
+        worst = np.diag(self.errors()).max(initial=0)
+        return bool(smallest > 0.02 * count and worst < 4 * count)
 
     @cached_property
     def rate(self) -> FloatArray:

@@ -4,19 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import FloatArray
+from .arrays import ComplexArray, FloatArray
 from .decomposition import Coordinates, Decomposition
-from .derivatives import Equations
+from .derivatives import Differences, Equations
 from .order import Order, is_closed
 from .statespace import (
+    by_frequency,
     damp_spurious,
     exponential,
-    flipping,
     forced_step,
     growth,
     push_gain,
     square_part,
+    without_growth,
 )
+
+# A rate with entries this large, in 1 / samples, is the logarithm of a singular step.
+_WILD = 100
 
 
 @dataclass(frozen=True)
@@ -46,15 +50,16 @@ class Regression:
 class Dynamics:
     """A model in all its forms.
 
-    `exact` is the step of `rate`, with the `flips` that no rate can hold. `step`
-    forecasts, and `driven` advances the states under given forcing.
+    `step` forecasts, and `driven` advances the states under given forcing. `discrete`
+    is the step of a closed model that `rate` fails to hold: a mode at the Nyquist
+    frequency has no real logarithm, and a pure delay has none at all.
     """
 
     rate: FloatArray
-    exact: FloatArray
+    eigenvalues: ComplexArray
     step: FloatArray
     driven: FloatArray
-    flips: FloatArray
+    discrete: FloatArray | None = None
 
 
 def set_up(
@@ -82,30 +87,50 @@ def set_up(
 
 
 def assemble(
-    rate: FloatArray, regression: Regression, order: Order, n_rows: int
+    rate: FloatArray, regression: Regression, order: Order, differences: Differences
 ) -> Dynamics:
     """Return the dynamics of `rate`, the thresholded solution of `regression`."""
     equations, n = regression.equations, order.n_states
     rate = rate.copy()
     if n > order.n_signal:
         states = rate[:n, 1 : 1 + n]
-        states[:] = damp_spurious(states, order.n_signal, n_rows)
+        states[:] = damp_spurious(states, order.n_signal, differences.hankel.n_rows)
 
-    # Thresholds and damping change the rate; the other maps change along with it.
-    exact = exponential(rate)
-    flips: FloatArray = np.zeros(0)
-    unchanged = np.array_equal(rate, equations.rate)
-    change = 0.0 if unchanged else exact - exponential(equations.rate)
-    if equations.step is not None:
-        exact = equations.step + change
-        flips = flipping(equations.step[:n])
-    step = exact if regression.predictor is None else regression.predictor + change
-    driven = forced_step(exact, push_gain(rate, n))
-    if regression.innovations is not None and order.n_forcing:
-        # The record shows how the states move with a surprise in the forcing. That
-        # beats assuming it, unless the states would then run away.
+    exact = exponential(rate) if equations.step is None else equations.step
+    step = exact if regression.predictor is None else regression.predictor
+    tame = np.abs(square_part(equations.rate)).max(initial=0) < _WILD
+    if tame and not np.array_equal(rate, equations.rate):
+        # Thresholds and damping changed the rate; the steps change along with it.
+        change = exponential(rate) - exponential(equations.rate)
+        exact = exponential(rate) if equations.step is None else exact + change
+        step = exact if regression.predictor is None else step + change
+
+    eigenvalues = by_frequency(np.linalg.eigvals(rate[:n, 1 : 1 + n]))
+    if not order.n_forcing:
+        if tame and np.allclose(exponential(rate), exact, atol=1e-6):
+            return Dynamics(rate, eigenvalues, step, exact)
+        multipliers = np.linalg.eigvals(square_part(exact)).astype(complex)
+        logarithms = np.log(np.where(multipliers == 0, 1e-300, multipliers))
+        return Dynamics(rate, by_frequency(logarithms), step, exact, exact)
+
+    gain = push_gain(rate, n) if tame else np.zeros((n, order.n_forcing))
+    candidates = [forced_step(exact, gain)]
+    if regression.innovations is not None:
+        # The record shows how the states move with a surprise in the forcing.
         moments = regression.innovations
-        learnt = forced_step(step, moments[:n, n:] @ np.linalg.pinv(moments[n:, n:]))
-        if growth(square_part(learnt)) <= max(growth(square_part(driven)), 2 / n_rows):
-            driven = learnt
-    return Dynamics(rate, exact, step, driven, flips)
+        gain = moments[:n, n:] @ np.linalg.pinv(moments[n:, n:])
+        candidates.insert(0, forced_step(step, gain))
+    return Dynamics(rate, eigenvalues, step, _steadiest(candidates, differences))
+
+
+def _steadiest(candidates: list[FloatArray], differences: Differences) -> FloatArray:
+    """Return the first step for simulation, unless its states would run away.
+
+    A record that ends within a burst looks as if it grew, and that growth would blow
+    up every small error. Only a run on the record tells it from real growth.
+    """
+    if growth(square_part(candidates[0])) * differences.hankel.counts.max() < 3:
+        return candidates[0]
+    return min(
+        [*candidates, *map(without_growth, candidates)], key=differences.driven_error
+    )

@@ -75,14 +75,15 @@ class Hankel:
         """Return samples less the offset, over the scale."""
         return (x - self.offset) / self.scale
 
-    def blocks(self, overlap: int = 0) -> Iterator[FloatArray]:
+    def blocks(self, overlap: int = 0, only: int | None = None) -> Iterator[FloatArray]:
         """Yield normalised samples for the windows of one block after another.
 
-        Each block also holds the first `overlap` windows of the next.
+        Each block also holds the first `overlap` windows of the next. `only` picks one
+        of the segments.
         """
         step = block_rows(self.n_delays, self.lag)
-        for x, count in zip(self.segments, self.counts, strict=True):
-            for start in range(0, count - overlap, step):
+        for x in self.segments if only is None else [self.segments[only]]:
+            for start in range(0, len(x) - self.span + 1 - overlap, step):
                 yield self.normalise(x[start : start + step + overlap + self.span - 1])
 
     @cached_property

@@ -78,9 +78,10 @@ def _automatic(decomposition: Decomposition, given: int | None, most: int) -> Or
     if not n:
         return Order(spectrum, 0, 0, 0, 0, 0, signal.noise)
     closed = signal.ends and _is_closed(decomposition, spectrum, n, signal.noise)
-    if not closed and n == spectrum.size > 4:
+    if not closed and spectrum.size > 4:
         # With every coordinate kept, the forcing would be the record itself.
-        n -= 1
+        most = min(most, max(spectrum.size - 1, (given or 0) + 1))
+        n = min(n, most)
     n_forcing = given
     if n_forcing is None:
         n_forcing = int(not closed and n > 1 and not decomposition.controls)

@@ -53,8 +53,8 @@ class WindowFilter:
             band = np.zeros((self.frame, taps.shape[1], self.hop, self.width))
             for shift in range(self.hop):
                 band[shift : shift + n_delays, :, shift] = taps
-            band = band.reshape(self.frame * taps.shape[1], self.hop * self.width)
-            self.kernel = np.vstack([band, np.tile(constant, self.hop)])
+            shape = self.frame * taps.shape[1], self.hop * self.width
+            self.kernel = np.vstack([band.reshape(shape), np.tile(constant, self.hop)])
         else:
             self.frame = _fft_frame(n_delays)
             self.hop = self.frame - n_delays + 1

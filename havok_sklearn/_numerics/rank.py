@@ -105,7 +105,10 @@ def find_signal(leading: Leading, rounding: float) -> Signal:
             break
     if white.rank and not rank:
         return Signal(min(white.rank, _BROADBAND), False)
-    return Signal(rank, rank < in_view, values[min(rank, len(values) - 1)] ** 2)
+    # Values that merely fall ever more slowly, as those of a sweep do, have no end.
+    noise = values[min(rank, len(values) - 1)] ** 2
+    step = white.rank <= rank + 2 or values[rank - 1] ** 2 > 2 * noise
+    return Signal(rank, bool(rank < in_view and step), noise)
 
 
 def apply_rule(rule: float | str, leading: Leading, median: Callable[[], float]) -> int:

@@ -51,21 +51,13 @@ def logarithm(change: FloatArray) -> FloatArray:
     multipliers = np.where(np.abs(1 + safe) < 1e-12, 1e-12, 1 + safe)
     series = values**2 * (1 / 3 - values / 4 + values**2 / 5)
     remainder = np.where(small, series, np.log(multipliers) / safe - 1 + safe / 2)
-    rest = _from_modes(vectors, remainder)
+    rest = from_modes(vectors, remainder)
     return change - square @ change / 2 + rest @ change
 
 
-def flipping(step: FloatArray) -> FloatArray:
-    """Return the negative eigenvalues of a step: modes at the Nyquist frequency."""
-    values = np.linalg.eigvals(square_part(step))
-    return values.real[(values.imag == 0) & (values.real < -1e-12)]
-
-
-def eigenvalues(square: FloatArray, flips: FloatArray) -> ComplexArray:
-    """Return the eigenvalues of a rate by rising frequency, with `flips` at Nyquist."""
-    values = np.linalg.eigvals(square).astype(complex)
-    for flip in flips[: len(values)]:
-        values[np.argmin(np.abs(values - np.log(-flip)))] += 1j * np.pi
+def by_frequency(values: ComplexArray | FloatArray) -> ComplexArray:
+    """Sort continuous-time eigenvalues by rising frequency, the positive one first."""
+    values = values.astype(complex)
     return values[np.lexsort((-values.imag, -values.real, np.abs(values.imag)))]
 
 
@@ -84,14 +76,17 @@ def damp_spurious(square: FloatArray, n_signal: int, n_rows: int) -> FloatArray:
     values, vectors = np.linalg.eig(square)
     in_noise = lives_in_noise(vectors, n_signal)
     spurious = (values.real > 0) & (in_noise | (values.real * n_rows < 0.1))
-    return square - _from_modes(vectors, 2 * values.real * spurious)
+    return square - from_modes(vectors, 2 * values.real * spurious)
 
 
-def mirror(square: FloatArray, vectors: ComplexArray, which: BoolArray) -> FloatArray:
-    """Mirror `which` of a step's modes (its eigenvectors) in the unit circle."""
-    values = np.sum(vectors.conj() * (square @ vectors), axis=0)
-    inside = values / np.where(which, np.abs(values) ** 2, 1.0)
-    return square + _from_modes(vectors, inside - values)
+def without_growth(step: FloatArray) -> FloatArray:
+    """Return a step with its growing modes pulled onto the unit circle."""
+    step = step.copy()
+    values, vectors = np.linalg.eig(square_part(step))
+    square_part(step)[:] += from_modes(
+        vectors, values / np.maximum(np.abs(values), 1) - values
+    )
+    return step
 
 
 def push_gain(rate: FloatArray, n_states: int) -> FloatArray:
@@ -148,6 +143,15 @@ def run(square: FloatArray, start: FloatArray, drive: FloatArray) -> FloatArray:
     return states
 
 
+def run_driven(
+    driven: FloatArray, start: FloatArray, forcing: FloatArray, u: FloatArray
+) -> FloatArray:
+    """Return the states at all rows of `forcing` but the first, by a `forced_step`."""
+    bias, square, pushes = np.hsplit(driven, [1, 1 + len(driven)])
+    given = np.hstack([forcing[:-1], u[:-1], forcing[1:]])
+    return run(square, start, bias.T + given @ pushes.T)
+
+
 @compiled(fastmath={"reassoc", "contract"})
 def _accumulate(square: FloatArray, start: FloatArray, states: FloatArray) -> None:
     previous = start
@@ -160,6 +164,6 @@ def _accumulate(square: FloatArray, start: FloatArray, states: FloatArray) -> No
         previous = states[t]
 
 
-def _from_modes(vectors: ComplexArray, values: ComplexArray) -> FloatArray:
+def from_modes(vectors: ComplexArray, values: ComplexArray) -> FloatArray:
     """Return the real part of the matrix with these eigenvectors and eigenvalues."""
     return np.linalg.lstsq(vectors.T, (vectors * values).T, rcond=1e-15)[0].T.real

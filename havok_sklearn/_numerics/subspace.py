@@ -17,7 +17,7 @@ from .arrays import FloatArray
 from .gram import LagGram
 from .hankel import Hankel
 from .linalg import gram_root, triangular_factor
-from .statespace import growth, mirror
+from .statespace import from_modes, growth
 from .svd import Spectrum, dense_spectrum
 
 MAX_WIDTH = 2000
@@ -67,10 +67,12 @@ class InputOutputSVD:
         # Squaring costs half the digits, which matters only where there is little
         # noise; and then a sample of the rows says as much as all of them.
         root = gram_root(LagGram(self.long).matrix())
-        if self._decompose(root, rcond=1e-6) < 1e-4:
+        self.unexplained = self._decompose(root, rcond=1e-6)
+        if self.unexplained < 1e-4:
             rows = self.long.rows(self.long.spread(max(4 * self.long.width, 4000)))
             root = triangular_factor([rows], self.long.width)
-            self._decompose(root * np.sqrt(self.long.n_rows / len(rows)), rcond=1e-13)
+            root *= np.sqrt(self.long.n_rows / len(rows))
+            self.unexplained = self._decompose(root, rcond=1e-13)
 
     def leading(self, count: int) -> Spectrum:
         """Return the whole spectrum, whatever `count`."""
@@ -87,16 +89,8 @@ class InputOutputSVD:
         square, C = _shift_invariance(modes, c), modes[:c]
         B, D, excited = _input_gains(square, C, self._stretches(square))
 
-        # The future and the model give the state at the newest row of the past window,
-        # and the regression on that window is then its Kalman filter.
-        future = self.root[:, q - 1 :]
-        powers = _observability(square, C, q + 2)
-        impulse = np.concatenate([D[np.newaxis], powers[:-1] @ B])
-        driven = _convolve(future[:, :, None, self.controls], impulse).sum(axis=-1)
-        free = (future[:, :, self.states] - driven).reshape(len(future), -1)
-        state = free @ np.linalg.pinv(powers.reshape((q + 2) * c, rank)).T
-        past = self.root[:, :q].reshape(len(future), -1)
-        weights = np.linalg.lstsq(past, state, rcond=self.rcond)[0]
+        past = self.root[:, :q].reshape(len(self.root), -1)
+        weights = self._observer(square, B, C, D)
 
         spread = np.linalg.qr(past @ weights, mode="r") / np.sqrt(self.long.n_rows)
         spread *= np.where(np.diag(spread) < 0, -1, 1)[:, np.newaxis]
@@ -118,6 +112,34 @@ class InputOutputSVD:
             np.column_stack([means[q - 1, self.states] - output @ point, output]),
             excited,
         )
+
+    def _observer(
+        self, square: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
+    ) -> FloatArray:
+        """Return the weights that give the state at the newest row of a window.
+
+        The model says what the window's inputs add, so the weights hold for inputs
+        unlike those of the record. The rest of the state is regressed on the rest of
+        the outputs, with the state that the future shows as target: a Kalman filter.
+        """
+        q, width, rank = self.hankel.n_delays, self.hankel.width, len(square)
+        powers = _observability(square, C, q + 2)
+        impulse = np.concatenate([D[np.newaxis], powers[:-1] @ B])
+
+        def undriven(windows: FloatArray) -> FloatArray:
+            inputs = windows[:, :, np.newaxis, self.controls]
+            driven = _convolve(inputs, impulse[: windows.shape[1]]).sum(axis=-1)
+            return (windows[:, :, self.states] - driven).reshape(len(windows), -1)
+
+        pushed = np.zeros((q, self.hankel.n_channels, rank))
+        pushed[:-1, self.controls] = _observability(square.T, B.T, q - 1)[::-1]
+        known = pushed.reshape(width, rank)
+        free = undriven(np.eye(width).reshape(width, q, -1))
+
+        past = self.root[:, :q].reshape(len(self.root), width)
+        observe = np.linalg.pinv(powers.reshape((q + 2) * len(C), rank))
+        rest = undriven(self.root[:, q - 1 :]) @ observe.T - past @ known
+        return known + free @ np.linalg.lstsq(past @ free, rest, rcond=self.rcond)[0]
 
     def _decompose(self, root: FloatArray, rcond: float) -> float:
         """Find the spectrum, and return the share of the future that is unexplained."""
@@ -169,7 +191,9 @@ def _shift_invariance(modes: FloatArray, n_outputs: int) -> FloatArray:
     values, vectors = np.linalg.eig(square)
     misfit = np.linalg.norm((after - before @ square) @ vectors, axis=0)
     rise = (np.abs(values) - 1) * np.linalg.norm(before @ vectors, axis=0)
-    return mirror(square, vectors, (rise > 0) & (rise < 3 * misfit))
+    spurious = (rise > 0) & (rise < 3 * misfit)
+    mirrored = values / np.where(spurious, np.abs(values) ** 2, 1.0)
+    return square + from_modes(vectors, mirrored - values)
 
 
 def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray:

@@ -6,6 +6,7 @@ the record is smooth. A trial fit on a bounded excerpt tells which this is.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -26,16 +27,28 @@ _SMOOTH_RANK = 5
 _EXCERPT = 2**17
 
 
+class _TimeScales(NamedTuple):
+    """The dominant period, the lag that halves correlation, and if a tone shows."""
+
+    period: float
+    memory: float
+    has_line: bool
+
+
 def choose_delays(segments: Sequence[FloatArray], lag: int, at_least: int) -> int:
     """Return n_delays for a record without controls."""
-    period, memory = (rows / lag for rows in _time_scales(segments))
-    n_channels = segments[0].shape[1]
-    width = np.clip(4 * period * n_channels, _WIDE, _WIDEST)
-    long = min(_typical_length(segments) // (3 * lag), int(width) // n_channels)
+    scales, n_channels = _time_scales(segments), segments[0].shape[1]
+    width = np.clip(4 * scales.period / lag * n_channels, _WIDE, _WIDEST)
+    length = min(
+        _typical_length(segments), max(_lifetime(segments), 6 * _SHORTEST * lag)
+    )
+    long = min(length // (3 * lag), int(width) // n_channels)
     if long <= max(_SHORTEST, at_least):
         return max(long, at_least)
-    n_delays = _tonal_window(segments, lag, long, memory)
-    return max(n_delays or _smooth_window(segments, lag, long, memory), at_least)
+    n_delays = _tonal_window(segments, lag, long, scales.has_line)
+    return max(
+        n_delays or _smooth_window(segments, lag, long, scales.memory / lag), at_least
+    )
 
 
 def choose_delays_with_controls(
@@ -43,7 +56,7 @@ def choose_delays_with_controls(
 ) -> int:
     """Return n_delays for a record with controls: two periods, cost allowing."""
     n_channels = segments[0].shape[1]
-    period, _ = _time_scales([x[:_EXCERPT, states] for x in segments])
+    period = _time_scales([x[:_EXCERPT, states] for x in segments]).period
     wanted = min(max(round(2 * period), 40), _WIDTH_WITH_CONTROLS // n_channels)
     room = min(
         _typical_length(segments) // 4, sum(map(len, segments)) // (8 * n_channels)
@@ -52,7 +65,7 @@ def choose_delays_with_controls(
 
 
 def _tonal_window(
-    segments: Sequence[FloatArray], lag: int, long: int, memory: float
+    segments: Sequence[FloatArray], lag: int, long: int, has_line: bool
 ) -> int | None:
     """Return the window, at most `long`, for a sum of tones; None for other records."""
     # Thinning keeps tones tones and chaos chaos, aliased or not, and makes this cheap.
@@ -65,8 +78,8 @@ def _tonal_window(
         0 if trial.is_constant else find_signal(trial.svd.leading, trial.rounding).rank
     )
     if not rank:
-        # Thinning can bury a faint tone, which still shows in a long memory.
-        return long if memory > long / 3 else None
+        # Thinning can bury a faint tone, which the spectrum still shows.
+        return long if has_line else None
     spectrum = trial.svd.leading(rank + 1)
     if exact_rank(spectrum, trial.rounding) is None:
         return long if _is_tonal(trial, rank) else None
@@ -112,6 +125,27 @@ def _typical_length(segments: Sequence[FloatArray]) -> int:
     return int(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)])
 
 
+def _lifetime(segments: Sequence[FloatArray]) -> int:
+    """Return the rows until a ring-down has sunk into its noise, or by a thousand.
+
+    A window much longer than that would end in silence, and so predict nothing.
+    """
+    x = max(segments, key=len)
+    head = x[:_EXCERPT]
+    size = max(len(head) // 200, _SHORTEST)
+    if len(head) < 8 * size:
+        return len(x)
+    head = Hankel([head], 1).normalise(head)
+    head -= np.median(head[-len(head) // 4 :], axis=0)
+    power = np.mean(
+        head[: len(head) // size * size].reshape(-1, size * x.shape[1]) ** 2, axis=1
+    )
+    floor = np.median(power[-len(power) // 4 :])
+    if power[: len(power) // 4].max() <= 100 * floor:
+        return len(x)
+    return size * int(np.flatnonzero(power > 4 * floor + 1e-6 * power.max())[-1] + 1)
+
+
 def _excerpt(
     segments: Sequence[FloatArray], span: int, budget: int
 ) -> list[FloatArray]:
@@ -124,15 +158,16 @@ def _excerpt(
     return taken
 
 
-def _time_scales(segments: Sequence[FloatArray]) -> tuple[float, float]:
-    """Return the dominant period, and the lag at which correlation has halved."""
+def _time_scales(segments: Sequence[FloatArray]) -> _TimeScales:
     x = max(segments, key=len)[:_EXCERPT]
     x = Hankel([x], 1).normalise(x)
     size = fft.next_fast_len(2 * len(x))
     power = np.sum(np.abs(fft.rfft(x, size, axis=0)) ** 2, axis=1)
-    period = size / max(int(np.argmax(power)), 1)
+    peak = int(np.argmax(power))
+    has_line = power[peak] > 30 * np.median(power[max(peak - 200, 0) : peak + 200])
     # The one-sided spectrum gives the envelope of the autocorrelation. Its median is
     # the level of white noise, which has no memory to measure.
     envelope = np.abs(fft.ifft(np.maximum(power - 3 * np.median(power), 0), size))
     faded = envelope[: len(x)] <= 0.5 * envelope[0]
-    return period, float(np.argmax(faded) if faded.any() else len(x))
+    memory = float(np.argmax(faded) if faded.any() else len(x))
+    return _TimeScales(size / max(peak, 1), memory, bool(has_line))
