@@ -10,19 +10,18 @@ from sklearn.base import clone
 
 from ._extras import import_extra
 from ._havok import HAVOKModel
-from ._input import Record, check_plausible, frames, read_record, require_length
-from ._input.timebase import read_clock
-from ._numerics import mode_search
-from ._numerics.arrays import ComplexArray, FloatArray, IntArray
-from ._numerics.mode_estimates import (
+from ._input import Record, check_plausible, read_record, require_length
+from ._numerics.arrays import ComplexArray, FloatArray
+from ._numerics.modal.estimates import (
     Estimate,
     estimate,
     guess,
     overtone_share,
     without_drift,
 )
-from ._numerics.residual_noise import Noise, predictable_variance
-from ._numerics.varpro import Fit, Piece
+from ._numerics.modal.noise import Noise, predictable_variance
+from ._numerics.modal.search import MISFIT, search
+from ._numerics.modal.varpro import Fit, Piece
 from ._params import check_dt, check_integer, refuse
 from ._warn import warn
 from .exceptions import FitWarning, HavokWarning
@@ -181,7 +180,7 @@ def identify_modes(
     if not scales.any():
         warn("X is constant: there are no dynamics to find.", FitWarning)
         return _report([], record, scales, explained=0.0)
-    fit = mode_search.search(pieces, partial(_starting_poles, model, record.dt or 1.0))
+    fit = search(pieces, partial(_starting_poles, model, record.dt or 1.0))
     if not fit.terms and not Noise(fit).coloured:
         warn("X looks like white noise: there are no dynamics to find.", FitWarning)
         return _report([], record, scales, explained=0.0)
@@ -218,8 +217,10 @@ def _standardise(record: Record) -> tuple[list[Piece], FloatArray]:
     Channels that only vary by rounding have the scale 0 and are left out.
     """
     kept = [
-        (_clock(source, len(values), record.dt)[valid], values[valid])
-        for source, values in zip(record.sources, record.recordings, strict=True)
+        (ticks[valid], values[valid])
+        for ticks, values in zip(
+            record.sample_numbers(), record.recordings, strict=True
+        )
         if (valid := ~np.isnan(values).any(axis=1)).any()
     ]
     centred = [values - np.median(values, axis=0) for _, values in kept]
@@ -234,21 +235,6 @@ def _standardise(record: Record) -> tuple[list[Piece], FloatArray]:
     return [
         Piece(ticks - ticks[0], rows / spread) for (ticks, _), rows in pairs
     ], scales
-
-
-def _clock(source: Any, n_rows: int, dt: float | None) -> IntArray:
-    """Return the sample number of each row, counting samples that the index skips."""
-    steps = np.ones(n_rows, dtype=np.intp)
-    if (seconds := frames.index_seconds(source)) is not None:
-        breaks, positions = read_clock(seconds, "X")[1], seconds / (dt or 1.0)
-    else:
-        breaks = frames.skipped_rows(source)
-        positions = np.asarray(source.index if len(breaks) else [], dtype=float)
-    # No phase outlasts a longer pause, and the spectra would have to span it.
-    steps[breaks] = np.rint(positions[breaks] - positions[breaks - 1]).clip(
-        2, 4 * n_rows
-    )
-    return np.cumsum(steps)
 
 
 def _starting_poles(
@@ -280,7 +266,7 @@ def _shares(fit: Fit, scales: FloatArray) -> tuple[float, float]:
 def _vetted(estimates: list[Estimate], missed: float, wanted: int) -> list[Estimate]:
     """Warn where the record falls short, and withdraw errors that it can't back."""
     symptom = None
-    if missed > mode_search.MISFIT:
+    if missed > MISFIT:
         symptom = f"{missed:.0%} of its variance is neither theirs nor white noise"
     elif overtone_share(estimates) > _STRONG_OVERTONES:
         symptom = "its strongest tone has a series of overtones"

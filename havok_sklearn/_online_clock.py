@@ -4,7 +4,7 @@ from typing import Any, TypedDict
 
 from ._extras import import_extra
 from ._input import Layout, Record
-from ._input.frames import _TICKS_PER_SECOND, describe
+from ._input.frames import TICKS_PER_SECOND, describe
 
 # A mean of this many steps is sure enough to hold the next chunk's index against.
 SETTLED = 200
@@ -37,7 +37,7 @@ def layout_now(clock: Clock, n_samples: int) -> Layout:
         period = import_extra("pandas", "forecast").Period(end["last"], freq=step)
         last = str(period + n_later)
     elif end["kind"] in "mM":
-        last = end["last"] + round(n_later * step * _TICKS_PER_SECOND[end["unit"]])
+        last = end["last"] + round(n_later * step * TICKS_PER_SECOND[end["unit"]])
     else:
         last = end["last"] + n_later * step
     return layout | {"index": end | {"last": last}}
@@ -81,6 +81,6 @@ def _pause(layout: Layout, record: Record) -> float | None:
     if kind == "f":
         return float(after["last"] - before["last"])
     start, end = (
-        e["last"] * 10**9 // _TICKS_PER_SECOND[e["unit"]] for e in (after, before)
+        e["last"] * 10**9 // TICKS_PER_SECOND[e["unit"]] for e in (after, before)
     )
     return float((start - end) / 1e9)

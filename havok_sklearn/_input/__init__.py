@@ -2,14 +2,8 @@
 
 from .controls import read_future_controls, split_columns
 from .frames import Layout, frame_after
-from .record import (
-    Record,
-    check_plausible,
-    read_record,
-    read_target,
-    require_length,
-    take_rows,
-)
+from .mistakes import check_plausible, require_length
+from .record import Record, read_record, read_target, take_rows
 from .values import read_table, to_float
 
 __all__ = [

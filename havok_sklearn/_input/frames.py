@@ -12,7 +12,7 @@ import numpy as np
 
 from .._numerics.arrays import FloatArray, IntArray
 
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Layout(TypedDict):
@@ -155,7 +155,7 @@ def _continue(end: dict[str, Any], n_rows: int, dt: float) -> Any:
     ahead = np.arange(1, n_rows + 1) * step
     if kind in "if":
         return pandas.Index(last + ahead, name=end["name"])
-    ticks = last + np.round(ahead * _TICKS_PER_SECOND[end["unit"]]).astype(np.int64)
+    ticks = last + np.round(ahead * TICKS_PER_SECOND[end["unit"]]).astype(np.int64)
     index = pandas.Index(ticks.view(f"{kind}8[{end['unit']}]"), name=end["name"])
     zone = end["zone"]
     if zone is None:

@@ -1,6 +1,6 @@
 """One or several recordings, cut into the segments that have no gap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._numerics.arrays import FloatArray, IntArray
-from .._warn import warn
-from ..exceptions import InputWarning
 from . import frames
 from .timebase import read_clock, same_dt
 from .values import to_float
-
-_TIME_NAMES = {"t", "time", "times", "timestamp", "seconds", "sec", "datetime"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +77,24 @@ class Record:
     def stacked(self) -> FloatArray:
         """Return all rows as one array."""
         return np.vstack(self.recordings) if self.several else self.recordings[0]
+
+    def sample_numbers(self) -> Iterator[IntArray]:
+        """Yield each recording's sample numbers, counting those its index skips."""
+        for source, values in zip(self.sources, self.recordings, strict=True):
+            steps, breaks = (
+                np.ones(len(values), dtype=np.intp),
+                _read_index(source, "X", None)[1],
+            )
+            if len(breaks):
+                seconds = frames.index_seconds(source)
+                places = np.asarray(
+                    source.index if seconds is None else seconds / (self.dt or 1.0),
+                    dtype=float,
+                )
+                # No phase outlasts a longer pause, and a spectrum would span it.
+                skipped = np.rint(places[breaks] - places[breaks - 1])
+                steps[breaks] = skipped.clip(2, 4 * len(values))
+            yield np.cumsum(steps)
 
     def labels(self, columns: Sequence[int]) -> list[Any] | None:
         """Return the labels of some columns, or None for an array."""
@@ -170,44 +184,6 @@ def take_rows(data: Any, rows: IntArray) -> Any:
     return (data if frames.library_of(data) else np.asanyarray(data))[picked]
 
 
-def require_length(record: Record, n_rows: int, needed_by: str) -> None:
-    """Refuse a record in which no segment has `n_rows` rows."""
-    longest = max(map(len, record.segments), default=0)
-    if longest >= n_rows:
-        return
-    need = f"{needed_by} needs at least {n_rows} samples in a row"
-    if longest < max(map(len, record.recordings)):
-        raise ValueError(
-            f"X has too many gaps ({_gap_share(record):.0%} of its rows hold NaN): its "
-            f"longest stretch without one has {longest} sample(s), but {need}. Drop "
-            "empty channels, or interpolate short gaps."
-        )
-    wide = record.n_channels >= n_rows
-    raise ValueError(
-        f"X is too short: it has {longest} sample(s), but {need}."
-        + " Rows are time: if yours are channels, pass the transpose." * wide
-    )
-
-
-def check_plausible(record: Record) -> None:
-    """Point out the likely mistakes in a whole record that is about to be fitted."""
-    n_rows = max(map(len, record.recordings))
-    if record.n_channels >= max(50, 5 * n_rows):
-        raise ValueError(
-            f"X has {n_rows} sample(s) of {record.n_channels} channels, which looks "
-            "like channels × time. Rows are time here: pass the transpose, X.T, or "
-            "for several recordings a list of 2-D arrays."
-        )
-    if record.segments and _gap_share(record) > 0.5:
-        warn(
-            f"X is mostly gaps: {_gap_share(record):.0%} of its rows hold NaN and are "
-            "left out. Drop empty channels, or interpolate short gaps.",
-            InputWarning,
-        )
-    if record.segments and record.n_channels > 1:
-        _check_no_time_column(record)
-
-
 class _Recordings(list[Any]):
     """A list that is known to hold recordings, whatever their shapes."""
 
@@ -265,27 +241,3 @@ def _unbroken(values: FloatArray, breaks: IntArray | None) -> list[tuple[int, in
     cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
     cuts.update([] if breaks is None else breaks.tolist())
     return [(start, stop) for start, stop in pairwise(sorted(cuts)) if not gap[start]]
-
-
-def _gap_share(record: Record) -> float:
-    return 1 - sum(map(len, record.segments)) / record.n_rows
-
-
-def _check_no_time_column(record: Record) -> None:
-    """Refuse a rising column named as time; warn of any other even ramp."""
-    rows = max(record.segments, key=len)[:10_000]
-    if len(rows) < 20:
-        return
-    steps = np.diff(rows, axis=0)
-    for j in np.flatnonzero((steps > 0).all(axis=0)).tolist():
-        label = record.names[j] if record.names else j
-        step = np.median(steps[:, j])
-        mend = (
-            f"Column {label!r} of X looks like a time column: it rises by {step:g} a "
-            "row. Make it the index with set_index, or drop it and pass dt."
-        )
-        first_word = str(label).lower().replace("_", " ").replace("[", " ").split()[:1]
-        if _TIME_NAMES.intersection(first_word):
-            raise ValueError(mend)
-        if np.mean(np.abs(steps[:, j] / step - 1) < 0.01) > 0.9:
-            warn(mend, InputWarning)

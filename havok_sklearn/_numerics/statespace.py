@@ -57,8 +57,8 @@ def logarithm(change: FloatArray) -> FloatArray:
 
 def by_frequency(values: ComplexArray | FloatArray) -> ComplexArray:
     """Sort continuous-time eigenvalues by rising frequency, the positive one first."""
-    values = values.astype(complex)
-    return values[np.lexsort((-values.imag, -values.real, np.abs(values.imag)))]
+    order = np.lexsort((-values.imag, -values.real, np.abs(values.imag)))
+    return values[order].astype(np.complex128)
 
 
 def lives_in_noise(vectors: ComplexArray, n_signal: int) -> BoolArray:

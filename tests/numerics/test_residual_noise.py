@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from havok_sklearn._numerics.residual_noise import Noise, predictable_variance
-from havok_sklearn._numerics.varpro import Fit, Piece
+from havok_sklearn._numerics.modal.noise import Noise, predictable_variance
+from havok_sklearn._numerics.modal.varpro import Fit, Piece
 
 TICKS = np.arange(4000)
 WHITE = np.random.default_rng(0).standard_normal((len(TICKS), 2))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
-from havok_sklearn._numerics.varpro import Fit, Piece, Term, refine
+from havok_sklearn._numerics.modal.varpro import Fit, Piece, Term, refine
 
 POLES = np.array([-0.01 + 0.3j, 0.002 + 1.1j, -0.05])
 TERMS = [Term.steady(pole) for pole in POLES]

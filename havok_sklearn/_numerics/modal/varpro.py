@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
-from .arrays import ComplexArray, FloatArray, IntArray
+from ..arrays import ComplexArray, FloatArray, IntArray
 
 MAX_DEGREE = 7
 _FASTEST_DECAY = 5.0  # per sample; anything faster is a single spike

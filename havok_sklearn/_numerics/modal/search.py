@@ -12,9 +12,9 @@ import numpy as np
 from scipy import fft, special
 from scipy.ndimage import uniform_filter1d
 
-from .arrays import ComplexArray, FloatArray
-from .mode_drift import FEW_PIECES, drifts, find_cluster, may_drift, merge
-from .residual_noise import RESOLUTION, Noise, predictable_variance
+from ..arrays import ComplexArray, FloatArray
+from .drift import FEW_PIECES, drifts, find_cluster, may_drift, merge
+from .noise import RESOLUTION, Noise, predictable_variance
 from .varpro import MAX_DEGREE, Fit, Piece, Term, refine
 
 # Gives starting poles, in radians per sample, for a list of unbroken segments.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, special
 from scipy.ndimage import uniform_filter1d
 
-from .arrays import FloatArray
+from ..arrays import FloatArray
 from .varpro import Fit
 
 # The levels below are for channels of unit variance.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import ComplexArray, FloatArray
-from .mode_drift import is_overtone
-from .mode_search import fit_leftovers
-from .residual_noise import Noise
+from ..arrays import ComplexArray, FloatArray
+from .drift import is_overtone
+from .noise import Noise
+from .search import fit_leftovers
 from .varpro import Fit, Term, solve_scaled
 
 
