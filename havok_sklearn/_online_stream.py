@@ -8,7 +8,12 @@ import numpy as np
 
 from ._input import Record
 from ._numerics.arrays import FloatArray, IntArray
-from ._numerics.online.replay import backtest_rows, predict_rows, run_ahead
+from ._numerics.online.replay import (
+    backtest_blocks,
+    backtest_rows,
+    predict_rows,
+    run_ahead,
+)
 from ._numerics.online.solve import Work, solve, unexplained, workspace
 from ._numerics.online.stream import (
     DEPTH,
@@ -25,8 +30,8 @@ from ._progress import progress
 
 _MAX_REGRESSORS = 5000
 _MAX_BYTES = 2e9
-# Rows that are copied at once, and that make one step of a progress bar.
-_BLOCK = 4096
+# Rows that are copied at once: one task of a backtest, and one step of its bar.
+_BLOCK = 512
 # A forecast diverges if it moves this many standard deviations of the data.
 _TOO_FAR = 300
 # The most steps of a forecast whose workspace is kept for the next.
@@ -103,8 +108,10 @@ def backtest(
     out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
     blocks = _blocks(stream, record, target if stream.n_y else None, horizon)
     total = math.ceil(record.n_rows / _block_rows(stream))
-    for rows, depths, start, block in progress(blocks, total, "backtest", show=verbose):
-        backtest_rows(fields, rows, depths, start, horizon, out[block])
+    tasks = ((rows, depths, start, out[block]) for rows, depths, start, block in blocks)
+    steps = backtest_blocks(fields, tasks, horizon)
+    for _ in progress(steps, total, "backtest", show=verbose):
+        pass
     work = workspace(stream)
     solve(stream, 1, work)
     return out, _diverges(stream, record, out, work)

@@ -165,3 +165,17 @@ def test_any_split_gives_the_very_same_model(cuts, ways, window, alpha, with_y):
         model = pickle.loads(pickle.dumps(model)) if way == "pickle" else model
     for name in "coef_", "intercept_", "A_", "one_step_error_", "n_samples_seen_":
         assert_array_equal(getattr(model, name), getattr(whole, name))
+
+
+@pytest.mark.parametrize("with_y", [False, True])
+def test_threads_change_no_bit_of_a_backtest(monkeypatch, with_y):
+    X = np.random.default_rng(0).normal(size=(2600, 2)).cumsum(axis=0)
+    X[[511, 1024, 1500]] = np.nan
+    parts = [X[:2046], X[2046:]]
+    y = np.roll(X[:, 0], -3) if with_y else None
+    model = OnlineTimeDelayDMD(3, window=200, horizon=3).fit(parts, y)
+    results = []
+    for n_threads in 1, 3:
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", n_threads)
+        results.append(np.concatenate(model.backtest(parts, y)))
+    np.testing.assert_array_equal(*results)

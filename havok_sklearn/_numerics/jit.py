@@ -8,6 +8,11 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def thread_limit() -> int:
+    """Return the threads that compiled code may use: the cores, unless set lower."""
+    return int(getattr(numba.config, "NUMBA_NUM_THREADS", 1))
+
+
 def compiled(**options: Any) -> Callable[[_Function], _Function]:
     """Return ``numba.njit`` with our defaults; `options` go to numba.
 

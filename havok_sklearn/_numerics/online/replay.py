@@ -5,13 +5,24 @@ segment up to and including it, and is 0 for a gap.
 """
 
 import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
 
 from ..arrays import FloatArray, IntArray
+from ..jit import thread_limit
 from .compiling import entry
 from .rollout import roll
 from .solve import Work, empty_models, solve_regular, solve_singular, workspace
-from .stream import DEPTH, Fields, Stream, learn
+from .stream import DEPTH, Fields, Stream, copy_stream, learn
 from .window import SPREAD
+
+_MAX_THREADS = 4
+# The bytes of a stream that is still cheap to copy for each block.
+_MAX_COPIED = 2**24
 
 
 @entry
@@ -96,7 +107,7 @@ def backtest_rows(
     The y of a row is known only `horizon` rows later.
     """
     stream = Stream(*fields)
-    n_steps, lag = (1, horizon) if stream.n_y else (horizon, 0)
+    n_steps, lag = _steps_and_lag(stream, horizon)
     work, models = workspace(stream, n_steps), empty_models(stream, stream.n_delays)
     while True:
         done = _backtest(fields, work, models, rows, depths, start, n_steps, lag, out)
@@ -107,6 +118,51 @@ def backtest_rows(
         solve_singular(stream, work, needed)
         predict_rows(work, needed, stream.columns, rows, depths, t, n_steps, left[:1])
         start, out = t + 1, left[1:]
+
+
+def backtest_blocks(
+    fields: Fields,
+    blocks: Iterable[tuple[FloatArray, IntArray, int, FloatArray]],
+    horizon: int,
+) -> Iterator[None]:
+    """Do `backtest_rows` for blocks of rows, depths, start and out; yield after each.
+
+    Learning a block takes a sixth of the time of backtesting it. So the stream runs
+    ahead and leaves a copy at each block for a thread, which changes no bit of the
+    result. ``NUMBA_NUM_THREADS`` limits the threads, and joblib's workers set that.
+    """
+    stream, n_threads = Stream(*fields), min(thread_limit(), _MAX_THREADS)
+    if n_threads == 1 or stream.pairs.nbytes + stream.factors.nbytes > _MAX_COPIED:
+        for rows, depths, start, out in blocks:
+            backtest_rows(fields, rows, depths, start, horizon, out)
+            yield
+        return
+    lag, running = _steps_and_lag(stream, horizon)[1], deque[Future[None]]()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for rows, depths, start, out in blocks:
+            task = copy_stream(fields), rows, depths, start, horizon, out
+            running.append(pool.submit(backtest_rows, *task))
+            _catch_up(fields, rows, depths, start - lag, start + len(out) - lag)
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def _steps_and_lag(stream: Stream, horizon: int) -> tuple[int, int]:
+    """Return the steps of a forecast, and the rows until its target can be learnt."""
+    return (1, horizon) if stream.n_y else (horizon, 0)
+
+
+def _catch_up(
+    fields: Fields, rows: FloatArray, depths: IntArray, start: int, stop: int
+) -> None:
+    """Learn the rows that `_backtest` would, and forecast none."""
+    start, stop = max(start, 0), max(stop, 0)
+    breaks = (start + np.flatnonzero(depths[start:stop] == 1)).tolist()
+    for low, high in pairwise([start, *breaks, stop]):
+        if low < high and depths[low] == 1:
+            Stream(*fields).counts[DEPTH] = 0
+        learn(fields, rows[low:high])
 
 
 @entry
