@@ -135,6 +135,7 @@ def long_records() -> Iterator[list[Any]]:
             len(pickle.dumps(model)) / 1e6,
             best_time(predict, repeats=1),
             peak_memory(predict),
+            peak_memory(partial(model.score, whole[:n_samples])),
         ]
 
 
@@ -185,7 +186,7 @@ def main() -> None:
     print_table(["fit", *columns, "MB, ours / PyDMD", *errors], headline())
     print_table(["search", "s", "against", "ratio", "scores differ by"], searches())
     costs = ["fit, s", "growth", "fit, MB", "pickle, MB", "predict, s", "predict, MB"]
-    print_table(["samples", *costs], long_records())
+    print_table(["samples", *costs, "score, MB"], long_records())
     scaling()
 
 

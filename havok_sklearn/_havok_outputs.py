@@ -210,7 +210,8 @@ class HAVOKOutputs(DynamicalModel):
             offset, scale = (
                 self._arrays[key][self._states] for key in ("offset", "scale")
             )
-            checks.check_bounded(rows, x[:, self._states], offset, scale)
+            given = x[:, self._states] if self._arrays["controls"] else x
+            checks.check_bounded(rows, given, offset, scale)
         return rows
 
     def _scored_estimate(

@@ -83,8 +83,9 @@ def check_bounded(
     rows: FloatArray, given: FloatArray, offset: FloatArray, scale: FloatArray
 ) -> None:
     """Warn if `rows` lie far outside both the `given` states and the fitted range."""
-    reach = np.maximum(scale, np.abs(given - offset).max())
-    wild = ~(np.abs(rows - offset) <= 1e6 * reach).all(axis=1)
+    farthest = np.maximum(given.max(axis=0) - offset, offset - given.min(axis=0)).max()
+    limit = 1e6 * np.maximum(scale, farthest)
+    wild = ~((rows <= offset + limit) & (rows >= offset - limit)).all(axis=1)
     if wild.any():
         warn(
             f"The model diverges: by its row {np.argmax(wild)} the output is more than "

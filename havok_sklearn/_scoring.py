@@ -10,14 +10,16 @@ from ._numerics.arrays import FloatArray
 
 # A search ranks NaN and -inf unpredictably, so a diverged forecast scores this.
 SCORE_FLOOR = -1e12
+_BLOCK = 2**16
 
 
 def future_states(record: Record, states: Sequence[int], horizon: int) -> FloatArray:
     """Return the states `horizon` rows later; NaN where a gap or the end is between."""
     future = np.full((record.n_rows, len(states)), np.nan)
     for start, segment in zip(record.starts, record.segments, strict=True):
-        later = segment[horizon:, states]
-        future[start : start + len(later)] = later
+        later = segment[horizon:]
+        for column, state in zip(future.T, states, strict=True):
+            column[start : start + len(later)] = later[:, state]
     return future
 
 
@@ -74,11 +76,23 @@ def r2(target: FloatArray, estimate: FloatArray, weights: FloatArray | None) -> 
             # Scaled first: the squares of 1e-160 or 1e160 are not floats.
             spread = np.ptp(truth)
             scale = spread or abs(truth[0]) or 1.0
-            error = np.average(((guess - truth) / scale) ** 2, weights=weights)
-            centred = (truth - np.average(truth, weights=weights)) / scale
-            variance = np.average(centred**2, weights=weights) if spread else 0.0
+            error = _mean_square(guess, truth, scale, weights)
+            level = np.broadcast_to(np.average(truth, weights=weights), truth.shape)
+            variance = _mean_square(truth, level, scale, weights) if spread else 0.0
             if variance or not error < -SCORE_FLOOR:
                 scores.append(1 - error / (variance or 1.0))
             else:
                 scores.append(float(error < 1e-24))
     return float(np.fmax(np.mean(scores), SCORE_FLOOR))
+
+
+def _mean_square(
+    first: FloatArray, second: FloatArray, scale: float, weights: FloatArray | None
+) -> float:
+    """Return the mean of ``((first - second) / scale) ** 2``, a block at a time."""
+    total = 0.0
+    for start in range(0, len(first), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        squares = ((first[rows] - second[rows]) / scale) ** 2
+        total += np.sum(squares if weights is None else squares * weights[rows])
+    return total / (len(first) if weights is None else weights.sum())
