@@ -38,9 +38,8 @@ for (kind, grid), (left, right) in zip(grids.items(), axes, strict=True):
     modes = model.eigenvalues_[model.eigenvalues_.imag > 0]
     strongest = modes[np.argsort(-modes.real)[:2]]
     hertz = np.round(np.sort(np.abs(strongest)) / (2 * np.pi), 4)
-    print(
-        f"{kind.__name__:20} {hertz} Hz  R² {search.best_score_:.3f}  {search.best_params_}"
-    )
+    print(f"{kind.__name__:20} {hertz} Hz  R² {search.best_score_:.3f}")
+    print(f"{'':20} with {search.best_params_}")
 
     plotting.EigenvaluesDisplay.from_estimator(
         model, reference=plant.eigenvalues, ax=left
