@@ -14,7 +14,8 @@ autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,RegressorMixin,_SetOutputMixin,Warning",
-    "exclude-members": "set_fit_request,set_predict_request,set_score_request",
+    "exclude-members": "set_fit_request,set_predict_request,set_score_request,"
+    "get_metadata_routing",
 }
 numpydoc_show_class_members = False
 html_theme_options = {"page_width": "1150px"}

@@ -14,7 +14,7 @@ from ._havok_setup import Settings, Workspace
 from ._numerics import events, statespace
 from ._numerics.arrays import FloatArray
 from ._numerics.decomposition import Coordinates, Decomposition
-from ._numerics.delay_model import DelayModel
+from ._numerics.delay_model import DelayModel, compile_all
 from ._numerics.derivatives import Equations
 from ._numerics.dynamics import Dynamics, assemble, set_up
 from ._numerics.linalg import one_blas_thread
@@ -75,9 +75,9 @@ class HAVOKModel(HAVOKOutputs):
     ----------
     A_ : ndarray of shape (n_states, n_states)
         The state matrix, in 1/s; ``n_states = rank_ - n_forcing_``.
-    B_ : ndarray of shape (n_states, 1 + n_forcing_ + n_controls)
+    B_ : ndarray of shape (n_states, 1 + n_forcing + n_controls)
         The input matrix: bias, forcing, controls.
-    coef_ : ndarray of shape (rank_, 1 + rank_ + n_controls)
+    coef_ : ndarray of shape (rank, 1 + rank + n_controls)
         All equations (Ξᵀ), those of the forcing too: bias, coordinates, controls.
     eigenvalues_ : ndarray of shape (n_states,)
         The eigenvalues of `A_`, by rising frequency.
@@ -85,7 +85,7 @@ class HAVOKModel(HAVOKOutputs):
         The leading singular values: `rank_` of them, and some more.
     n_delays_, rank_, n_forcing_ : int
         The values in use.
-    threshold_ : ndarray of shape (rank_,)
+    threshold_ : ndarray of shape (rank,)
         The threshold of each equation.
     threshold_path_ : dict of ndarray
         With ``threshold="auto"``, the path of the search, as in `regressor_`.
@@ -228,6 +228,7 @@ class HAVOKModel(HAVOKOutputs):
             if not work.controls and order.n_signal >= order.n_states:
                 checks.check_continuous(dynamics, self.dt_)
         self._keep_data(work, coordinates, dynamics)
+        compile_all()
         return self
 
     def _regress(

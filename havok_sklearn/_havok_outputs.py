@@ -128,7 +128,7 @@ class HAVOKOutputs(DynamicalModel):
 
         Returns
         -------
-        array, frame or list, of shape (n_samples, rank_)
+        array, frame or list, of shape (n_samples, rank)
             The coordinates, which have unit variance on the data of `fit`.
         """
         record = self._read(X)
@@ -144,7 +144,7 @@ class HAVOKOutputs(DynamicalModel):
 
         Returns
         -------
-        array, frame or list, of shape (n_samples, n_forcing_)
+        array, frame or list, of shape (n_samples, n_forcing)
             The last columns of `coordinates`.
         """
         record = self._read(X)

@@ -40,7 +40,7 @@ class SVDProjector(TransformerMixin, Estimator):
 
     Attributes
     ----------
-    components_ : ndarray of shape (rank_, n_features)
+    components_ : ndarray of shape (rank, n_features)
         The singular vectors, signed so that the last large entry of each is positive.
     singular_values_ : ndarray
         All singular values, falling; the first `rank_` are kept.
@@ -127,7 +127,7 @@ class SVDProjector(TransformerMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_samples, rank_)
+        ndarray of shape (n_samples, rank)
             The coordinates.
         """
         check_is_fitted(self)
@@ -141,7 +141,7 @@ class SVDProjector(TransformerMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, rank_)
+        X : array-like of shape (n_samples, rank)
             The coordinates.
 
         Returns

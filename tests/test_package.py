@@ -12,6 +12,7 @@ import pytest
 
 import havok_sklearn
 from havok_sklearn import HAVOKModel, datasets, exceptions, metrics, plotting
+from havok_sklearn._numerics import statespace, warmup
 
 PACKAGE = Path(havok_sklearn.__file__).parent
 
@@ -72,6 +73,16 @@ slow = {"matplotlib", "control", "dask", "pysindy"}
 print(len(compiled.buffer), slow & set(sys.modules))
 """
     assert run(code) == "0 set()"
+
+
+def test_a_fitted_havok_model_compiles_nothing_more():
+    x = np.sin(np.arange(300.0)) + np.sin(0.3 * np.arange(300))
+    model = HAVOKModel(10, 4).fit(x)
+    loops = statespace._accumulate, warmup._sweep
+    assert [len(loop.signatures) for loop in loops] == [1, 1]
+    for held in x, np.broadcast_to(x, x.shape)[::-1], x[:10].astype(np.float32):
+        model.predict(held), model.simulate(held), model.forecast(3, held)
+    assert [len(loop.signatures) for loop in loops] == [1, 1]
 
 
 @pytest.mark.parametrize("home_is_writable", [True, False])

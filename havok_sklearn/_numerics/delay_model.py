@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from .statespace import run, run_driven, square_part
 from .warmup import factor_scores, score_weights
 
 Closure = Callable[[FloatArray], FloatArray]
+
+
+@cache
+def compile_all() -> None:
+    """Compile, or load from the cache, the loops that a fitted model will call."""
+    one = np.ones((1, 1))
+    run(one, one[0], one)
+    factor_scores(one, np.ones(2), np.ones((1, 2)), 1.0, 1)
 
 
 @dataclass(frozen=True)
