@@ -11,6 +11,7 @@ from ._closure import fit_closure
 from ._embedder import HankelEmbedder
 from ._havok_outputs import HAVOKOutputs
 from ._havok_setup import Settings, Workspace
+from ._input import check_starts_after_impact
 from ._numerics import events, statespace
 from ._numerics.arrays import FloatArray
 from ._numerics.decomposition import Coordinates, Decomposition
@@ -225,6 +226,8 @@ class HAVOKModel(HAVOKOutputs):
             checks.check_order(order, settings.rank, self.n_delays_)
             checks.check_excitation(coordinates.excited)
             checks.check_derivative(self.derivative_error_, settings.scheme.upsample)
+            if not work.controls and order.n_signal:
+                check_starts_after_impact(record)
             if not work.controls and order.n_signal >= order.n_states:
                 checks.check_continuous(dynamics, self.dt_)
         self._keep_data(work, coordinates, dynamics)

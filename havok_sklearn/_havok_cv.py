@@ -167,9 +167,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
                 Settings.of(clone(base).set_params(**{name: value}, n_forcing=0))
         candidates = list(ParameterGrid(grid))
         scorer = check_scoring(base, self.scoring)
-        verbose = self.verbose is True or check_integer(
-            "verbose", self.verbose or 0, minimum=0
-        )
+        verbose = bool(self.verbose)
         whole = Workspace(base, X, y)
         folds = self._split(whole)
 
@@ -194,7 +192,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
             tasks
         )
         total = len(windows) * len(folds)
-        done = list(progress(running, total, type(self).__name__, show=verbose > 0))
+        done = list(progress(running, total, type(self).__name__, show=verbose))
         failures = [error for _, errors in done for error in errors]
 
         # From (window, fold, candidate, figure) to (figure, candidate, fold).

@@ -1,5 +1,6 @@
 """The time base of a stream that arrives in chunks, each with an index of its own."""
 
+import math
 from typing import Any, TypedDict
 
 from ._extras import import_extra
@@ -22,7 +23,7 @@ class Clock(TypedDict):
 def start_clock(dt: float | None, record: Record) -> Clock:
     """Return the clock of a stream before its first chunk, `record`."""
     layout = record.layout | {"index": {}}
-    return Clock(dt=dt, n_steps=float("inf") if dt else 0, layout=layout, n_samples=0)
+    return Clock(dt=dt, n_steps=math.inf if dt else 0, layout=layout, n_samples=0)
 
 
 def layout_now(clock: Clock, n_samples: int) -> Layout:
@@ -63,9 +64,13 @@ def tick(
     if joined and n_samples == clock["n_samples"]:
         measured.append((pause, 1))
     for step, count in measured:
-        if step and count and n_steps < SETTLED:
-            n_steps += count
-            dt = step if dt is None else dt + (step - dt) * count / n_steps
+        if step and count and math.isfinite(n_steps):
+            # Later steps weigh more, because a logger's first stamps are often late.
+            share = 1 - (n_steps / (n_steps + count)) ** 3
+            dt, n_steps = (
+                step if dt is None else dt + share * (step - dt),
+                n_steps + count,
+            )
     layout, n_samples = record.layout, n_samples + record.n_rows
     return Clock(dt=dt, n_steps=n_steps, layout=layout, n_samples=n_samples), joined
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 from havok_sklearn import HAVOKModel, SVDProjector
@@ -13,7 +14,7 @@ from havok_sklearn.datasets import (
     make_three_mass_oscillator,
     make_two_mass_oscillator,
 )
-from havok_sklearn.exceptions import FitWarning
+from havok_sklearn.exceptions import FitWarning, InputWarning
 from havok_sklearn.metrics import nmae
 
 LIGHT = {"n_samples": 1117, "dt": 0.05, "damping_ratio": 0.1, "omega": 1.35}
@@ -138,6 +139,26 @@ def test_a_short_ring_down_in_a_long_record_is_predicted():
 def test_a_tone_far_below_the_noise_is_found():
     x = 0.1 * np.sin(0.45 * np.arange(20_000)) + noise(20_000)
     assert distances(HAVOKModel().fit(x).eigenvalues_, [0.45j]) < 1e-3
+
+
+@pytest.mark.parametrize("n_samples", [1500, 2500])
+def test_chaos_with_a_strong_tone_is_no_single_tone(n_samples):
+    def roessler(t, s):
+        return -s[1] - s[2], s[0] + 0.2 * s[1], 0.2 + s[2] * (s[0] - 5.7)
+
+    t = 0.1 * np.arange(4000)
+    x = solve_ivp(roessler, (0, 400), [1, 1, 0], t_eval=t, rtol=1e-9).y[0, 500:]
+    model = HAVOKModel(dt=0.1).fit(x[:n_samples])
+    assert model.n_forcing_ == 1
+    assert model.rank_ < 15
+    assert model.score(x[n_samples:]) > 0.995
+
+
+def test_rows_before_the_impact_are_pointed_out():
+    t = np.arange(1300)
+    x = np.r_[np.zeros(200), np.exp(-0.004 * t) * np.sin(0.2 * t)] + 0.002 * noise(1500)
+    with pytest.warns(InputWarning, match="still for about 20. rows"):
+        HAVOKModel().fit(x)
 
 
 def test_a_sweep_is_no_closed_system():

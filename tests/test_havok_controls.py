@@ -43,7 +43,7 @@ def test_a_holds_the_system_and_the_exports_its_frequency_response(settings):
     assert_allclose(
         response(exported.A, exported.B, exported.C, exported.D), true, rtol=1e-6
     )
-    assert_allclose(model.to_control()(1j * OMEGAS)[0, -1], true, rtol=1e-6)
+    assert_allclose(model.to_control()[:, -1:](1j * OMEGAS), true, rtol=1e-6)
 
 
 def test_noise_on_the_output_leaves_the_eigenvalues():
@@ -99,6 +99,13 @@ def test_one_tone_gives_the_modes_and_a_warning_about_the_gains():
     with pytest.warns(FitWarning, match="too few frequencies"):
         model = HAVOKModel(20, dt=DT, controls=[1]).fit(X)
     assert poles_error(model, plant).max() < 1e-6
+
+
+def test_one_tone_cannot_tell_a_feedthrough_from_the_gains():
+    u = np.sin(0.3 * np.arange(1000))
+    y = signal.lfilter([1, -1.9, 0.9], [1, -1.95, 0.99], u)
+    with pytest.warns(FitWarning, match="too few frequencies"):
+        HAVOKModel(20, 2, controls=[1]).fit(np.c_[y, u])
 
 
 def test_a_lag_would_skip_inputs():

@@ -130,6 +130,25 @@ def test_the_jitter_of_real_logs_is_no_gap(recording, name):
     assert OnlineTimeDelayDMD().fit(log).dt_ == pytest.approx(0.002, rel=2e-4)
 
 
+def test_a_log_with_a_slow_start_has_one_dt_in_any_chunks():
+    late = T + 0.006 * np.minimum(np.arange(400), 6)
+    model, log = OnlineTimeDelayDMD(), pd.DataFrame(COUNTS, late)
+    for start in range(0, 400, 10):
+        model.partial_fit(log.iloc[start : start + 10])
+    assert model.dt_ == pytest.approx(0.01, rel=1e-4)
+    assert len(model.predict(log)) == 400
+
+
+@solvers
+@pytest.mark.parametrize("rate", [800, 950])
+def test_rounded_stamps_are_not_silently_taken_for_gaps(solve, rate):
+    index = pd.to_datetime(np.round(1000 * np.arange(400) / rate), unit="ms")
+    with pytest.raises(
+        InputWarning, match=f"rounded, the rate is {rate - 1}|is {rate}"
+    ):
+        solve(FRAME.set_axis(index))
+
+
 @solvers
 @pytest.mark.parametrize(
     ("index", "message"),

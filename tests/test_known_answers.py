@@ -106,9 +106,10 @@ def test_parameter_types(kind):
 
 
 @pytest.mark.parametrize("x", [NOISE, np.full(600, 0.1)], ids=["noise", "constant"])
-def test_nothing_to_find(x):
+@pytest.mark.parametrize("threshold", [0.0, 0.1, "auto"])
+def test_nothing_to_find(x, threshold):
     with pytest.warns(FitWarning, match="no dynamics to find"):
-        model = HAVOKModel().fit(x)
+        model = HAVOKModel(threshold=threshold).fit(x)
     assert model.eigenvalues_.size == 0
     assert_allclose(model.forecast(2), x.mean(), atol=0.02)
 

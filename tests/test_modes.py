@@ -145,7 +145,7 @@ def test_frame_gives_dt_and_names(reference):
 
 @pytest.mark.parametrize("share", [0.003, 0.1])
 def test_phase_runs_on_across_lost_samples(share, reference):
-    frame = pd.DataFrame(CHAIN.data, TIME)
+    frame = pd.DataFrame(CHAIN.data, TIME).copy()
     frame[np.random.default_rng(0).random(len(TIME)) < share] = np.nan
     modes = identify_modes(frame)
     assert z_scores(modes).max() < 3
@@ -271,7 +271,7 @@ def test_double_pendulum(recording):
 
 def test_few_gaps_leave_the_modes_of_a_real_record(recording):
     angles = np.loadtxt(recording("pendulum_double.csv"), delimiter=",", skiprows=1)
-    angles = angles[60_000:70_000:10, 1:]
+    angles = angles[60_000:70_000:10, 1:].copy()
     whole = identify_modes(angles, dt=0.01)
     angles[[3, 200, 420, 425, 800]] = np.nan
     assert_allclose(

@@ -2,7 +2,7 @@
 
 from .controls import read_future_controls, split_columns
 from .frames import Layout, frame_after
-from .mistakes import check_plausible, require_length
+from .mistakes import check_plausible, check_starts_after_impact, require_length
 from .record import Record, read_record, read_target, take_rows
 from .values import read_table, to_float
 
@@ -10,6 +10,7 @@ __all__ = [
     "Layout",
     "Record",
     "check_plausible",
+    "check_starts_after_impact",
     "frame_after",
     "read_future_controls",
     "read_record",

@@ -17,9 +17,10 @@ def require_length(record: Record, n_rows: int, needed_by: str) -> None:
     need = f"{needed_by} needs at least {n_rows} samples in a row"
     if longest < max(map(len, record.recordings)):
         raise ValueError(
-            f"X has too many gaps ({_gap_share(record):.0%} of its rows hold NaN): its "
-            f"longest stretch without one has {longest} sample(s), but {need}. Drop "
-            "empty channels, or interpolate short gaps."
+            f"X has too many gaps: {_gap_share(record):.0%} of its rows hold NaN, and "
+            f"with any skips of its index it falls into {len(record.segments)} parts. "
+            f"The longest has {longest} sample(s), but {need}. Drop empty channels, or "
+            "interpolate short gaps."
         )
     wide = record.n_channels >= n_rows
     raise ValueError(
@@ -45,6 +46,30 @@ def check_plausible(record: Record) -> None:
         )
     if record.segments and record.n_channels > 1:
         _check_no_time_column(record)
+
+
+def check_starts_after_impact(record: Record) -> None:
+    """Warn of a ring-down that was recorded from before its impact."""
+    x = max(record.segments, key=len)[: 2**17]
+    size = np.abs(x - x[0]).max(axis=1)
+    peak = size.max()
+    onset = int(np.argmax(size > 0.3 * peak))
+    still = size[: int(0.85 * onset)].max(initial=0)
+    # A lone outlier rises as abruptly, but doesn't last.
+    if onset < 16 or still > 0.05 * peak or np.median(size[onset:][:16]) < 2 * still:
+        return
+    ringing = x[onset:] / peak
+    part = len(ringing) // 4
+    if (
+        part > 4
+        and ringing[-part:].std(axis=0).max() < 0.5 * ringing[:part].std(axis=0).max()
+    ):
+        warn(
+            f"X is still for about {onset} rows, and then rings down. The impact is no "
+            "free response, and splits the modes: cut off the rows up to it, or pass "
+            "its force in controls.",
+            InputWarning,
+        )
 
 
 def _gap_share(record: Record) -> float:

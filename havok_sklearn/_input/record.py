@@ -212,8 +212,8 @@ def _read_index(
     if step and dt and not same_dt(step, dt) and abs(step / dt - 1) * len(seconds) > 5:
         raise ValueError(
             f"dt={dt:g} contradicts the time index of {name}, whose step is {step:g} "
-            "s. Leave dt out to use the index (a float index counts seconds), "
-            "resample, or drop the index with to_numpy()."
+            "s; dt was given, or comes from the data before. A float index counts "
+            "seconds. Resample, fit without dt, or drop the index with to_numpy()."
         )
     return step, breaks
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from .._numerics.arrays import BoolArray, FloatArray, IntArray
+from .._warn import warn
+from ..exceptions import InputWarning
 
 # Two sampling intervals that differ by less than this share are the same.
 _SAME_DT = 0.01
@@ -37,6 +39,7 @@ def read_clock(seconds: FloatArray, name: str) -> tuple[float | None, IntArray]:
     dropped = _dropped(steps / usual)
     dt = _slope(seconds, dropped)
     _check_even(steps, dt, dropped, name)
+    _check_not_rounded(seconds, dt, dropped, name)
     return dt, np.flatnonzero(dropped) + 1
 
 
@@ -84,3 +87,20 @@ def _check_even(steps: FloatArray, dt: float, dropped: BoolArray, name: str) -> 
                 f"{part[-1] + 1} its step is {np.median(steps[part]):g} s, against "
                 f"{dt:g} s overall. {_RESAMPLE}"
             )
+
+
+def _check_not_rounded(
+    seconds: FloatArray, dt: float, dropped: BoolArray, name: str
+) -> None:
+    """Warn of long steps that recur like clockwork, as those of rounded stamps do."""
+    spacings, mean = np.diff(np.flatnonzero(dropped)), seconds[-1] / len(dropped)
+    if len(spacings) < 8 or np.ptp(spacings) > 2 or same_dt(mean, dt):
+        return
+    if np.diff(seconds).max() < 2.5 * dt:
+        warn(
+            f"The time index of {name} skips a step of {dt:g} s every "
+            f"{spacings.mean():.3g} rows, which is read as dropped samples. If instead "
+            f"its stamps are rounded, the rate is {1 / mean:.4g} Hz: drop the index, "
+            f"and pass dt={mean:.6g}.",
+            InputWarning,
+        )

@@ -8,7 +8,7 @@ first block row and the record's edges determine it, whatever the record's lengt
 from functools import cached_property
 
 import numpy as np
-from scipy import fft, linalg
+from scipy import fft
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from .arrays import FloatArray
@@ -62,7 +62,7 @@ class LagGram:
         """Return at least `count` eigenvalues, falling, and their vectors as rows."""
         width = self.hankel.width
         if self.is_full(count):
-            values, vectors = linalg.eigh(self.matrix(), driver="evd")
+            values, vectors = np.linalg.eigh(self.matrix())
         elif self.trace <= 0:
             values, vectors = np.zeros(count), np.eye(width, count)
         else:

@@ -93,7 +93,8 @@ def threshold_path(
     peaks = seen if peaks is None else peaks
     errors = np.array([t[choice] for t, choice in zip(totals, choices, strict=True)])
     density = [(m != 0).mean(axis=1)[c] for m, c in zip(models, choices, strict=True)]
-    return errors / (mass * np.where(peaks > 0, peaks, 1.0))[:, None], np.array(density)
+    shape, sizes = (len(solvers), len(CANDIDATES)), np.where(peaks > 0, peaks, 1.0)
+    return errors.reshape(shape) / (mass * sizes[:, None]), np.reshape(density, shape)
 
 
 def pareto_thresholds(errors: FloatArray, tolerance: float) -> FloatArray:

@@ -217,7 +217,7 @@ def _input_gains(
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
 ) -> tuple[FloatArray, FloatArray, bool]:
-    """Return the B and D of least simulation error, and whether B is unique.
+    """Return the B and D of least simulation error, and whether they are unique.
 
     D is zero unless it lowers that error by more than chance would.
     """
@@ -249,6 +249,6 @@ def _input_gains(
     earned = without > (1.02 + chance) * with_d + rounding
     gains = fits[1] if earned else np.append(fits[0], np.zeros(n_outputs * n_inputs))
     B, D = np.vsplit(gains[first:].reshape(-1, n_inputs), [rank])
-    responses = root[first:middle, first:middle]
-    floor = 1e-9 * np.abs(root[:, first:middle]).max(initial=0)
-    return B, D, bool(np.all(linalg.svdvals(responses) > floor)) if rank else True
+    responses = root[first:-1, first:-1]
+    floor = 1e-9 * np.abs(root[:, first:-1]).max()
+    return B, D, bool(np.all(linalg.svdvals(responses) > floor)) or not rank

@@ -24,31 +24,32 @@ _WIDTH_WITH_CONTROLS = 480
 _TRIAL_WIDTH = 256
 _SHORTEST = 8
 _SMOOTH_RANK = 5
+# The share of the variance that coloured noise may have beside the tones.
+_COLOURED = 0.04
 _EXCERPT = 2**17
 
 
-class _TimeScales(NamedTuple):
-    """The dominant period, the lag that halves correlation, and if a tone shows."""
+class _Overview(NamedTuple):
+    """What the spectrum tells of a record."""
 
-    period: float
-    memory: float
-    has_line: bool
+    period: float  # the dominant one, in rows
+    memory: float  # the rows after which correlation has halved
+    white: float  # the share of the variance that is white noise
+    has_line: bool  # whether the highest peak is a tone
 
 
 def choose_delays(segments: Sequence[FloatArray], lag: int, at_least: int) -> int:
     """Return n_delays for a record without controls."""
-    scales, n_channels = _time_scales(segments), segments[0].shape[1]
-    width = np.clip(4 * scales.period / lag * n_channels, _WIDE, _WIDEST)
+    overview, n_channels = _overview(segments), segments[0].shape[1]
+    width = np.clip(4 * overview.period / lag * n_channels, _WIDE, _WIDEST)
     length = min(
         _typical_length(segments), max(_lifetime(segments), 6 * _SHORTEST * lag)
     )
     long = min(length // (3 * lag), int(width) // n_channels)
     if long <= max(_SHORTEST, at_least):
         return max(long, at_least)
-    n_delays = _tonal_window(segments, lag, long, scales.has_line)
-    return max(
-        n_delays or _smooth_window(segments, lag, long, scales.memory / lag), at_least
-    )
+    n_delays = _tonal_window(segments, lag, long, overview)
+    return max(n_delays or _smooth_window(segments, lag, long, overview), at_least)
 
 
 def choose_delays_with_controls(
@@ -56,7 +57,7 @@ def choose_delays_with_controls(
 ) -> int:
     """Return n_delays for a record with controls: two periods, cost allowing."""
     n_channels = segments[0].shape[1]
-    period = _time_scales([x[:_EXCERPT, states] for x in segments]).period
+    period = _overview([x[:_EXCERPT, states] for x in segments]).period
     wanted = min(max(round(2 * period), 40), _WIDTH_WITH_CONTROLS // n_channels)
     room = min(
         _typical_length(segments) // 4, sum(map(len, segments)) // (8 * n_channels)
@@ -65,7 +66,7 @@ def choose_delays_with_controls(
 
 
 def _tonal_window(
-    segments: Sequence[FloatArray], lag: int, long: int, has_line: bool
+    segments: Sequence[FloatArray], lag: int, long: int, overview: _Overview
 ) -> int | None:
     """Return the window, at most `long`, for a sum of tones; None for other records."""
     # Thinning keeps tones tones and chaos chaos, aliased or not, and makes this cheap.
@@ -79,10 +80,13 @@ def _tonal_window(
     )
     if not rank:
         # Thinning can bury a faint tone, which the spectrum still shows.
-        return long if has_line else None
+        return long if overview.has_line else None
     spectrum = trial.svd.leading(rank + 1)
     if exact_rank(spectrum, trial.rounding) is None:
-        return long if _is_tonal(trial, rank) else None
+        # Chaos can have a strong tone, but leaves much that is neither tone nor noise.
+        rest = 1 - np.sum(spectrum.values[:rank] ** 2) / spectrum.energy
+        plain = rest < 1.2 * overview.white + _COLOURED
+        return long if plain and _is_tonal(trial, rank) else None
 
     # Without noise, the window need only tell the two closest modes apart.
     rate = trial.coordinates(spectrum, rank, rank).one_step(symmetric=True).rate
@@ -93,11 +97,12 @@ def _tonal_window(
 
 
 def _smooth_window(
-    segments: Sequence[FloatArray], lag: int, long: int, memory: float
+    segments: Sequence[FloatArray], lag: int, long: int, overview: _Overview
 ) -> int:
-    """Return a small part of `memory`, or what lifts a model out of the noise."""
+    """Return a small part of the time scales, or what lifts a model out of noise."""
+    memory, period = overview.memory / lag, overview.period / lag
     longest = min(long, max(round(memory), 2 * _SHORTEST))
-    n_delays = max(round(memory / 7), _SHORTEST)
+    n_delays = max(round(min(memory / 7, period / 5)), _SHORTEST)
     while n_delays < longest:
         excerpt = _excerpt(segments, n_delays * lag, _EXCERPT)
         svd = HankelSVD(Hankel(excerpt, n_delays, lag))
@@ -158,16 +163,17 @@ def _excerpt(
     return taken
 
 
-def _time_scales(segments: Sequence[FloatArray]) -> _TimeScales:
+def _overview(segments: Sequence[FloatArray]) -> _Overview:
     x = max(segments, key=len)[:_EXCERPT]
     x = Hankel([x], 1).normalise(x)
     size = fft.next_fast_len(2 * len(x))
     power = np.sum(np.abs(fft.rfft(x, size, axis=0)) ** 2, axis=1)
     peak = int(np.argmax(power))
+    white = np.median(power) / np.log(2) / (power.mean() or 1.0)
     has_line = power[peak] > 30 * np.median(power[max(peak - 200, 0) : peak + 200])
     # The one-sided spectrum gives the envelope of the autocorrelation. Its median is
     # the level of white noise, which has no memory to measure.
     envelope = np.abs(fft.ifft(np.maximum(power - 3 * np.median(power), 0), size))
     faded = envelope[: len(x)] <= 0.5 * envelope[0]
     memory = float(np.argmax(faded) if faded.any() else len(x))
-    return _TimeScales(size / max(peak, 1), memory, bool(has_line))
+    return _Overview(size / max(peak, 1), memory, float(white), bool(has_line))

@@ -71,7 +71,7 @@ def check_index(name: str, index: Any, count: int) -> int:
 
 def time_unit(model: Any) -> str:
     """Return the unit that a model counts time in."""
-    return "s" if model._timed else "sample"
+    return "s" if model._timed or model.dt_ != 1 else "sample"
 
 
 def whole_numbers(axis: Any) -> None:
