@@ -3,11 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import Estimator, all_or_nothing, check_channels, input_names
 from ._input import check_plausible, read_record, read_table, require_length
+from ._input.frames import frame_like, library_of
 from ._numerics.arrays import FloatArray
 from ._numerics.hankel import Hankel, check_width
 from ._numerics.linalg import check_memory, one_blas_thread
@@ -147,7 +148,14 @@ class HankelEmbedder(TransformerMixin, Estimator):
         require_length(record, span, f"padding='drop' with n_delays={self._n_delays}")
         complete = [x for x in record.segments if len(x) >= span]
         views = [windows(x, self._n_delays, self._lag) for x in complete]
-        return np.concatenate(views).reshape(-1, width)
+        vectors = np.concatenate(views).reshape(-1, width)
+        if library_of(X) != "pandas" or not self._gives_pandas():
+            return vectors
+        # set_output would put all of X's index on these fewer rows.
+        kept = np.concatenate(
+            [np.arange(s.start + span - 1, s.stop) for s in record.spans]
+        )
+        return frame_like(vectors, X.iloc[kept], None)
 
     def inverse_transform(self, X: Any) -> FloatArray:
         """Return the series that delay vectors came from.
@@ -225,6 +233,11 @@ class HankelEmbedder(TransformerMixin, Estimator):
                 "noise": noise,
             }
         return self
+
+    def _gives_pandas(self) -> bool:
+        """Tell whether pandas output is set, which scikit-learn has no getter for."""
+        probe = clone(self).set_params(n_delays=1, padding="edge")
+        return library_of(probe.fit_transform([0.0])) == "pandas"
 
     def _embed(self, x: FloatArray) -> FloatArray:
         n_delays, lag = self._n_delays, self._lag

@@ -26,6 +26,14 @@ def test_samples_go_oldest_first_with_channels_side_by_side():
     assert_array_equal(embedder.inverse_transform(out), frame)
 
 
+def test_dropped_rows_take_their_index_with_them():
+    series = pd.Series([1, 2, 3, np.nan, 5, 6], index=list("abcdef"))
+    embedder = HankelEmbedder(2, padding="drop")
+    assert isinstance(embedder.fit_transform(series), np.ndarray)
+    out = embedder.set_output(transform="pandas").fit_transform(series)
+    assert out["x0[t]"].to_dict() == {"b": 2, "c": 3, "f": 6}
+
+
 def test_no_window_spans_a_gap_or_a_boundary():
     recordings = [np.c_[[1, 2, np.nan, 3, 4]], np.c_[[5.0, 6]]]
     out = HankelEmbedder(2, padding="edge").fit_transform(recordings)

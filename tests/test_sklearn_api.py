@@ -152,6 +152,12 @@ def test_searches_in_two_processes_give_the_same_scores(tones):
         )
 
 
+def test_the_three_steps_take_lists_of_recordings(tones):
+    X, y = (np.split(each, [400]) for each in tones)
+    steps = three_steps().set_params(hankelembedder__n_delays=30)
+    assert steps.fit(X, y).score(X, y) > 0.98
+
+
 def test_any_regressor_can_follow_the_embedder(tones):
     search = GridSearchCV(
         make_pipeline(HankelEmbedder(), Ridge()),

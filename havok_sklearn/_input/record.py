@@ -161,7 +161,8 @@ def read_target(y: Any, record: Record) -> Record:
         y = _Recordings(y)
     target = read_record(y, name="y", timed=False)
     lengths = [list(map(len, each.recordings)) for each in (record, target)]
-    if target.n_rows != record.n_rows or (target.several and lengths[0] != lengths[1]):
+    misaligned = record.several and target.several and lengths[0] != lengths[1]
+    if target.n_rows != record.n_rows or misaligned:
         ours, theirs = (" + ".join(map(str, each)) for each in lengths)
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {ours} and {theirs}. y "
