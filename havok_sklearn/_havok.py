@@ -5,13 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from . import _havok_warnings as checks
 from ._base import all_or_nothing, check_channels
 from ._closure import fit_closure
 from ._embedder import HankelEmbedder
 from ._havok_outputs import HAVOKOutputs
 from ._havok_setup import Settings, Workspace
-from ._input import check_starts_after_impact
+from ._havok_warnings import check_fit
 from ._numerics import events, statespace
 from ._numerics.arrays import FloatArray
 from ._numerics.decomposition import Coordinates, Decomposition
@@ -223,13 +222,7 @@ class HAVOKModel(HAVOKOutputs):
                 last = coordinates.encoder[:, order.n_states - 1 :]
                 self._activity = events.distribution(decomposition.hankel, last)
         if not screening:
-            checks.check_order(order, settings.rank, self.n_delays_)
-            checks.check_excitation(coordinates.excited)
-            checks.check_derivative(self.derivative_error_, settings.scheme.upsample)
-            if not work.controls and order.n_signal:
-                check_starts_after_impact(record)
-            if not work.controls and order.n_signal >= order.n_states:
-                checks.check_continuous(dynamics, self.dt_)
+            check_fit(work, settings, order, coordinates, regression, dynamics)
         self._keep_data(work, coordinates, dynamics)
         compile_all()
         return self

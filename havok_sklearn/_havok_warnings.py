@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from ._havok_setup import Settings, Workspace
+from ._input import check_starts_after_impact
 from ._numerics.arrays import FloatArray
-from ._numerics.dynamics import Dynamics
+from ._numerics.decomposition import Coordinates
+from ._numerics.dynamics import Dynamics, Regression
 from ._numerics.order import Order
 from ._warn import warn
 from .exceptions import FitWarning, ForecastWarning
@@ -12,7 +15,26 @@ from .exceptions import FitWarning, ForecastWarning
 _DERIVATIVE_LIMIT = 0.01
 
 
-def check_order(order: Order, rank: object, n_delays: int) -> None:
+def check_fit(
+    work: Workspace,
+    settings: Settings,
+    order: Order,
+    coordinates: Coordinates,
+    regression: Regression,
+    dynamics: Dynamics,
+) -> None:
+    """Warn of all that the record of a finished fit fails to support."""
+    _check_order(order, settings.rank, coordinates.differences.hankel.n_delays)
+    _check_derivative(regression.derivative_error, settings.scheme.upsample)
+    if work.controls:
+        _check_excitation(coordinates.excited)
+    elif order.n_signal:
+        check_starts_after_impact(work.record)
+        if order.n_signal >= order.n_states:
+            _check_continuous(dynamics, work.record.dt or 1.0)
+
+
+def _check_order(order: Order, rank: object, n_delays: int) -> None:
     """Warn of a record without signal, and of a rank that reaches into its noise."""
     if not order.n_signal:
         outcome = (
@@ -40,7 +62,7 @@ def check_order(order: Order, rank: object, n_delays: int) -> None:
         )
 
 
-def check_excitation(excited: bool) -> None:
+def _check_excitation(excited: bool) -> None:
     """Warn of controls that can't determine their own gains."""
     if not excited:
         warn(
@@ -51,7 +73,7 @@ def check_excitation(excited: bool) -> None:
         )
 
 
-def check_derivative(error: float, upsample: int) -> None:
+def _check_derivative(error: float, upsample: int) -> None:
     """Warn if central differences don't integrate back to the coordinates."""
     if error > _DERIVATIVE_LIMIT:
         warn(
@@ -63,7 +85,7 @@ def check_derivative(error: float, upsample: int) -> None:
         )
 
 
-def check_continuous(dynamics: Dynamics, dt: float) -> None:
+def _check_continuous(dynamics: Dynamics, dt: float) -> None:
     """Warn of a model that no real continuous-time matrix can hold."""
     if dynamics.discrete is None:
         return
