@@ -130,8 +130,8 @@ class Workspace:
             )
         limit = subspace.MAX_WIDTH if self.controls else MAX_WIDTH
         check_width(n_delays, self.record.n_channels, limit)
-        span, n_windows = self._needs(settings, n_delays)
-        if sum(max(len(x) - span + 1, 0) for x in self.record.segments) < n_windows:
+        if not self._fits(settings, n_delays):
+            span, n_windows = self._needs(settings, n_delays)
             named = f"n_delays={settings.n_delays!r}, rank={settings.rank!r}"
             named += f", lag={self.lag}" * (self.lag > 1)
             require_length(self.record, span + n_windows - 1, f"HAVOKModel({named})")
@@ -153,6 +153,11 @@ class Workspace:
         both, n_windows = subspace.rows_needed(n_delays, self.record.n_channels)
         return max(span, both), max(n_equations, n_windows)
 
+    def _fits(self, settings: Settings, n_delays: int) -> bool:
+        """Tell whether the record gives enough equations with this window."""
+        span, needed = self._needs(settings, n_delays)
+        return sum(max(len(x) - span + 1, 0) for x in self.record.segments) >= needed
+
     def _choose(self, settings: Settings, fewest: int) -> int:
         segments = self.record.segments
         if fewest not in self._chosen:
@@ -162,8 +167,7 @@ class Workspace:
                 else choose_delays(segments, self.lag, fewest)
             )
         for n_delays in range(self._chosen[fewest], fewest, -1):
-            span, n_windows = self._needs(settings, n_delays)
-            if sum(max(len(x) - span + 1, 0) for x in segments) >= n_windows:
+            if self._fits(settings, n_delays):
                 return n_delays
         return fewest
 

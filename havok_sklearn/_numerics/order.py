@@ -54,14 +54,15 @@ def choose_order(
     svd, given = decomposition.svd, n_forcing if isinstance(n_forcing, int) else None
     if decomposition.is_constant:
         return Order(svd.leading(1), 0, 0, 0, 0, 0, 0.0)
+    if isinstance(rank, int):
+        return _given(decomposition, rank, given)
     most = min(most, MAX_RANK, svd.leading(1).size)
     if rank == "auto":
         return _automatic(decomposition, given, most)
-    if not isinstance(rank, int):
-        # The elbow counts states: it is the paper's r less its forcing coordinate.
-        found = apply_rule(rank, svd.leading, svd.median)
-        extra = (given or 0) * (rank == "elbow")
-        rank = min(max(found + extra, (given or 0) + 1), most) if found else 0
+    # The elbow counts states: it is the paper's r less its forcing coordinate.
+    found = apply_rule(rank, svd.leading, svd.median)
+    extra = (given or 0) * (rank == "elbow")
+    rank = min(max(found + extra, (given or 0) + 1), most) if found else 0
     return _given(decomposition, rank, given)
 
 
