@@ -2,8 +2,7 @@
 
 from . import datasets, exceptions, metrics, plotting
 from ._embedder import HankelEmbedder
-from ._havok import HAVOKModel
-from ._havok_cv import HAVOKModelCV
+from ._havok import HAVOKModel, HAVOKModelCV
 from ._modes import Modes, identify_modes
 from ._online import OnlineTimeDelayDMD
 from ._projector import SVDProjector

@@ -6,17 +6,17 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Estimator, all_or_nothing, check_channels, input_names
+from ._core.base import Estimator, all_or_nothing, check_channels, input_names
+from ._core.params import check_integer, check_option
+from ._core.warn import warn
 from ._input import check_plausible, read_record, read_table, require_length
 from ._input.frames import frame_like, library_of
 from ._numerics.arrays import FloatArray
-from ._numerics.hankel import Hankel, check_width
+from ._numerics.hankel.matrix import Hankel, check_width
+from ._numerics.hankel.products import window_span, windows
+from ._numerics.hankel.svd import HankelSVD
+from ._numerics.hankel.warmup import factor_scores, window_factors
 from ._numerics.linalg import check_memory, one_blas_thread
-from ._numerics.products import window_span, windows
-from ._numerics.svd import HankelSVD
-from ._numerics.warmup import factor_scores, window_factors
-from ._params import check_integer, check_option
-from ._warn import warn
 from .exceptions import InputWarning
 
 # Delay vectors up to this long are completed from their whole covariance.

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Estimator, all_or_nothing, check_columns, input_names
+from ._core.base import Estimator, all_or_nothing, check_columns, input_names
+from ._core.params import check_flag, check_rank
+from ._core.warn import warn
 from ._input import read_table
 from ._numerics.arrays import FloatArray
+from ._numerics.hankel.rank import apply_rule, exact_rank, find_signal, rounding_level
+from ._numerics.hankel.svd import Spectrum, dense_spectrum
 from ._numerics.linalg import power_of_two, triangular_factor
-from ._numerics.rank import apply_rule, exact_rank, find_signal, rounding_level
-from ._numerics.svd import Spectrum, dense_spectrum
-from ._params import check_flag, check_rank
-from ._warn import warn
 from .exceptions import FitWarning
 
 _BLOCK = 2048

@@ -10,7 +10,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Estimator, all_or_nothing, check_columns
+from ._core.base import Estimator, all_or_nothing, check_columns
+from ._core.params import check_flag, check_integer, check_number, check_threshold
+from ._core.scoring import check_same_columns, check_sample_weight, r2, scored_rows
 from ._input import read_record, read_table, read_target, to_float
 from ._numerics.arrays import BoolArray, FloatArray
 from ._numerics.linalg import power_of_two, triangular_factor
@@ -21,8 +23,6 @@ from ._numerics.sparse import (
     pareto_thresholds,
     threshold_path,
 )
-from ._params import check_flag, check_integer, check_number, check_threshold
-from ._scoring import check_same_columns, check_sample_weight, r2, scored_rows
 
 DEFAULT_TOLERANCE = 1e-4
 _BLOCK = 4096

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ._base import final_step
+from ._core.base import final_step
+from ._core.model import DynamicalModel
+from ._core.scoring import SCORE_FLOOR, scored_rows
 from ._input import read_record, read_target
-from ._model import DynamicalModel
 from ._numerics.arrays import FloatArray
-from ._scoring import SCORE_FLOOR, scored_rows
 
 __all__ = ["neg_nmae_scorer", "nmae"]
 

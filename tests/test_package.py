@@ -12,7 +12,8 @@ import pytest
 
 import havok_sklearn
 from havok_sklearn import HAVOKModel, datasets, exceptions, metrics, plotting
-from havok_sklearn._numerics import statespace, warmup
+from havok_sklearn._numerics import statespace
+from havok_sklearn._numerics.hankel import warmup
 
 PACKAGE = Path(havok_sklearn.__file__).parent
 

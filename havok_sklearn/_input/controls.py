@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._core.params import is_integer, refuse
 from .._numerics.arrays import FloatArray
-from .._params import is_integer, refuse
 from .frames import column_labels, library_of
 from .values import to_float
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._warn import warn
+from .._core.warn import warn
 from ..exceptions import InputWarning
 from .record import Record
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._core.warn import warn
 from .._numerics.arrays import BoolArray, FloatArray, IntArray
-from .._warn import warn
 from ..exceptions import InputWarning
 
 # Two sampling intervals that differ by less than this share are the same.

@@ -9,15 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from sklearn.utils import Bunch
 
+from .._core.params import check_number, check_option
 from .._numerics.arrays import FloatArray
-from .._params import check_number, check_option
-from ._common import (
-    Seed,
-    check_sampling,
-    check_vector,
-    measure,
-    sorted_eigenvalues,
-)
+from ._common import Seed, check_sampling, check_vector, measure, sorted_eigenvalues
 from ._solvers import Monomial, solve_linear, solve_polynomial
 
 _DURATION = 5 * 2 * np.pi / 0.8  # five periods of the default tone

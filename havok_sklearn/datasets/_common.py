@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_random_state
 
+from .._core.params import check_integer, check_number
 from .._numerics.arrays import ComplexArray, FloatArray
-from .._params import check_integer, check_number
 
 Seed = int | np.random.RandomState | None
 

@@ -4,15 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_random_state
 
-from .._params import check_number
+from .._core.params import check_number
 from ._chains import chain_matrix
-from ._common import (
-    Seed,
-    check_sampling,
-    check_vector,
-    measure,
-    sorted_eigenvalues,
-)
+from ._common import Seed, check_sampling, check_vector, measure, sorted_eigenvalues
 from ._solvers import Monomial, solve_polynomial
 
 _DAMPING_RATIO = 0.02  # of the first mode, without friction

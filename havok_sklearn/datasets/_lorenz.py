@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._params import check_number
+from .._core.params import check_number
 from ._common import Seed, check_sampling, check_vector, measure
 from ._solvers import Monomial, solve_polynomial
 

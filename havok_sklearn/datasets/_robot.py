@@ -5,8 +5,8 @@ import math
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
+from .._core.params import check_integer, check_number
 from .._numerics.arrays import FloatArray
-from .._params import check_integer, check_number
 from ._common import Seed
 
 _DT = 0.002

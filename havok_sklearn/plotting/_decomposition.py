@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.params import check_integer
 from .._havok import HAVOKModel
 from .._numerics.arrays import FloatArray
-from .._params import check_integer
 from .._projector import SVDProjector, coordinate_names
 from ._display import (
     BLUE,

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import final_step
-from .._extras import import_extra
-from .._params import is_integer, refuse
+from .._core.base import final_step
+from .._core.extras import import_extra
+from .._core.params import is_integer, refuse
 
 BLUE, RED, GREY = "#1f5fa8", "#c8372d", "#8c8c8c"
 COMPACT = {"frameon": False, "fontsize": "small", "handlelength": 1, "columnspacing": 1}

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._havok import HAVOKModel
-from .._havok_setup import Settings, Workspace
+from .._havok.setup import Settings, Workspace
 from .._numerics.arrays import BoolArray, ComplexArray, FloatArray
 from .._numerics.statespace import lives_in_noise
 from ._display import BLUE, COMPACT, GREY, RED, Display, fitted, whole_numbers

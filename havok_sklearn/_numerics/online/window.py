@@ -10,15 +10,7 @@ import numpy as np
 from ..arrays import FloatArray
 from .compiling import kernel
 from .stream import PAIRS, Stream, fold_pairs, set_origin
-from .triangular import (
-    GROUP,
-    TINY,
-    cholesky,
-    clear,
-    column_norm,
-    copy_triangle,
-    fold,
-)
+from .triangular import GROUP, TINY, cholesky, clear, column_norm, copy_triangle, fold
 
 # Rows of the table of sizes, all in the units of their column: its weighted norm about
 # the mean; how much of that counts as nothing; the root of its penalty; and the three

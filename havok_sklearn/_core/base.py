@@ -1,0 +1,134 @@
+"""What all estimators share: stored state, all-or-nothing fits and column checks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._input import Record
+from .._input.frames import column_labels, library_of
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+FORMAT_VERSION = 1
+# _MIGRATIONS[n](class name, state) turns a state of format n into one of n + 1.
+_MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
+
+
+class Estimator(BaseEstimator):
+    """An estimator that takes NaN as a gap, and pickles with a format version."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        stored = state.pop("_format_version")
+        name = type(self).__name__
+        if stored > FORMAT_VERSION:
+            raise ValueError(
+                f"This {name} was stored by a newer havok_sklearn, in format version "
+                f"{stored}; this one reads up to version {FORMAT_VERSION}. Upgrade "
+                "havok_sklearn to load it."
+            )
+        for version in range(stored, FORMAT_VERSION):
+            state = _MIGRATIONS[version](name, state)
+        self.__dict__.update(state)
+
+
+def all_or_nothing(fit: _Method) -> _Method:
+    """Make `fit` start from a clean slate, and leave no trace if it raises.
+
+    `fit` must bind new objects to its attributes, not write into the old ones.
+    """
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(self.__dict__)
+        for name in before:
+            if name.endswith("_") and not name.startswith("_"):
+                del self.__dict__[name]
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    return cast(_Method, guarded)
+
+
+def check_columns(estimator: Any, data: Any, values: Any, *, reset: bool) -> None:
+    """Record or compare ``n_features_in_`` and ``feature_names_in_``.
+
+    `data` is the input as it was given, and `values` the same as a 2-D array.
+    """
+    is_frame = library_of(data) is not None and len(data.shape) == 2
+    fitted = getattr(estimator, "feature_names_in_", None)
+    try:
+        validate_data(
+            estimator, data if is_frame else values, reset=reset, skip_check_array=True
+        )
+    except ValueError as error:
+        if not is_frame or fitted is None:
+            raise
+        raise ValueError(
+            f"{error}\nX has the columns {column_labels(data)}; select those of fit "
+            f"with X[{fitted.tolist()}]."
+        ) from None
+
+
+def check_channels(estimator: Any, record: Record, *, reset: bool) -> None:
+    """Do `check_columns` for a record, in which a 1-D input is one channel."""
+    expected = getattr(estimator, "n_features_in_", 1)
+    if record.layout["flat"] and not reset:
+        if expected == 1:
+            return
+        raise ValueError(
+            f"X is 1-D, which is one channel, but {type(estimator).__name__} is "
+            f"expecting {expected} features. Reshape your data with X.reshape(1, -1) "
+            "if it is a single row."
+        )
+    check_columns(estimator, record.sources[0], record.recordings[0], reset=reset)
+
+
+def final_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the estimator inside searches and Pipelines, and X as it reaches it."""
+    while True:
+        if hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        elif isinstance(estimator, Pipeline):
+            if X is not None and len(estimator) > 1:
+                X = estimator[:-1].transform(X)
+            estimator = estimator[-1]
+        else:
+            return estimator, X
+
+
+def input_names(estimator: Any, given: Any) -> Any:
+    """Return the input names for ``get_feature_names_out``: given, fitted or made."""
+    fitted = getattr(estimator, "feature_names_in_", None)
+    n_features = estimator.n_features_in_
+    if given is None:
+        return [f"x{j}" for j in range(n_features)] if fitted is None else fitted
+    if fitted is not None and not np.array_equal(given, fitted):
+        raise ValueError(
+            f"input_features is not equal to feature_names_in_: got {list(given)}, "
+            f"fitted on {list(fitted)}."
+        )
+    if len(given) != n_features:
+        raise ValueError(
+            "input_features should have length equal to number of features "
+            f"({n_features}), got {len(given)}."
+        )
+    return given

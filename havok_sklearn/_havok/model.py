@@ -1,0 +1,548 @@
+"""HAVOK: a forced linear model of a time series, in delay coordinates."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.base import all_or_nothing, check_channels
+from .._core.model import DynamicalModel, StateSpace
+from .._core.params import check_flag, check_integer, check_number
+from .._embedder import HankelEmbedder
+from .._input import Layout, Record, frame_after, read_future_controls, require_length
+from .._numerics import statespace
+from .._numerics.arrays import FloatArray
+from .._numerics.havok import events
+from .._numerics.havok.decomposition import Coordinates, Decomposition
+from .._numerics.havok.delay_model import Closure, DelayModel, compile_all
+from .._numerics.havok.derivatives import Equations
+from .._numerics.havok.dynamics import Dynamics, assemble, set_up
+from .._numerics.havok.order import Order, choose_order
+from .._numerics.linalg import one_blas_thread
+from .._projector import SVDProjector, coordinate_names
+from .._regressor import DEFAULT_TOLERANCE, SparseLinearRegressor
+from . import checks
+from .closure import as_function, fit_closure
+from .readout import apply_readout
+from .setup import Settings, Workspace
+
+
+class HAVOKModel(DynamicalModel):
+    """Hankel alternative view of Koopman: ``dv/dt = A v + B [1, forcing, controls]``.
+
+    The coordinates v are the leading singular vectors of the record's Hankel matrix,
+    which is never formed. The last `n_forcing` of them are inputs that stand for all
+    that a linear model can't explain (Brunton et al. 2017; Geier, Stender and Hoffmann
+    2023). The papers' own method is ``center=False, derivative="central",
+    n_forcing=1``.
+
+    Parameters
+    ----------
+    n_delays : int or "auto", default="auto"
+        Samples in a window, the newest included (q). "auto" takes up to a third of a
+        record of damped tones, and a fraction of the correlation time of any other.
+    rank : int, float or {"auto", "elbow", "gavish-donoho"}, default="auto"
+        Coordinates kept, forcing included (r); see :class:`SVDProjector`.
+    threshold : float, array-like of shape (rank,) or "auto", default=0.0
+        Coefficients smaller than this, in 1/s, are dropped (μ); see
+        :class:`SparseLinearRegressor`.
+    tolerance : float, default=1e-4
+        The nMAE of a derivative that ``threshold="auto"`` accepts.
+    n_forcing : int or "auto", default="auto"
+        Trailing coordinates that are inputs. "auto" is 0 where a closed linear model
+        explains the record or where there are `controls`, and else 1.
+    lag : int, default=1
+        Rows between two samples of a window.
+    dt : float, optional
+        Seconds between rows. By default the step of a time or float index, else 1.
+    derivative : {"auto", "central"}, default="auto"
+        "auto" takes the logarithm of a one-step map, and is right at any frequency
+        below Nyquist. "central" takes fourth-order central differences, which need
+        about ten samples a period.
+    upsample : int, default=1
+        The factor by which a spline refines the coordinates before central
+        differences. `n_delays` still counts the rows of X; "auto" needs no upsampling.
+    center : bool, default=True
+        Whether to subtract the mean window before the SVD.
+    structured : bool, default=False
+        Whether to use sHAVOK (Hirsh et al. 2021), whose A is skew-symmetric even for a
+        short record. It suits attractors, and can't show damping.
+    controls : list of int or str, optional
+        The columns of X that are measured inputs, held from one row to the next.
+    closure : regressor, optional
+        Learns what the linear one-step map leaves over, from the coordinates and
+        controls. `predict`, `score` and `forecast` add it back.
+    horizon : int, default=1
+        Rows ahead that `predict` and `score` look.
+
+    Attributes
+    ----------
+    A_ : ndarray of shape (n_states, n_states)
+        The state matrix, in 1/s; ``n_states = rank_ - n_forcing_``.
+    B_ : ndarray of shape (n_states, 1 + n_forcing + n_controls)
+        The input matrix: bias, forcing, controls.
+    coef_ : ndarray of shape (rank, 1 + rank + n_controls)
+        All equations (Ξᵀ), those of the forcing too: bias, coordinates, controls.
+    eigenvalues_ : ndarray of shape (n_states,)
+        The eigenvalues of `A_`, by rising frequency.
+    singular_values_ : ndarray
+        The leading singular values: `rank_` of them, and some more.
+    n_delays_, rank_, n_forcing_ : int
+        The values in use.
+    threshold_ : ndarray of shape (rank,)
+        The threshold of each equation.
+    threshold_path_ : dict of ndarray
+        With ``threshold="auto"``, the path of the search, as in `regressor_`.
+    derivative_error_ : float
+        The largest nMAE between a state and the integral of its derivative. It is 0
+        with ``derivative="auto"``, whose differences sum to the states exactly.
+    dt_ : float
+        Seconds between rows.
+    embedder_, projector_, regressor_ : estimator
+        The fitted steps. The regressor maps ``[1, v, normalised controls]`` to dv/dt.
+    closure_ : regressor or None
+        The fitted closure.
+    n_features_in_ : int
+        Channels seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Notes
+    -----
+    `to_scipy` and `to_control` give a continuous-time model with the inputs of `B_`.
+    Only a model that has no such form, with a pure delay or a mode at the Nyquist
+    frequency, is exported in discrete time.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from havok_sklearn import HAVOKModel
+    >>> t = 0.01 * np.arange(1000)
+    >>> x = np.exp(-0.1 * t) * np.cos(2 * t)
+    >>> model = HAVOKModel(dt=0.01).fit(x)
+    >>> model.eigenvalues_.round(6)
+    array([-0.1+2.j, -0.1-2.j])
+    >>> bool(np.isclose(model.forecast(1)[0], np.exp(-1) * np.cos(20)))
+    True
+    """
+
+    A_: FloatArray
+    B_: FloatArray
+    n_delays_: int
+    rank_: int
+    n_forcing_: int
+    closure_: Any
+    _arrays: dict[str, Any]
+    _activity: FloatArray
+    _closure_sizes: FloatArray
+    _discrete: FloatArray | None
+    _layout: Layout
+    _readout: dict[str, FloatArray] | None
+    _tail: FloatArray
+
+    def __init__(
+        self,
+        n_delays: int | str = "auto",
+        rank: int | float | str = "auto",
+        *,
+        threshold: Any = 0.0,
+        tolerance: float = DEFAULT_TOLERANCE,
+        n_forcing: int | str = "auto",
+        lag: int = 1,
+        dt: float | None = None,
+        derivative: str = "auto",
+        upsample: int = 1,
+        center: bool = True,
+        structured: bool = False,
+        controls: Any = None,
+        closure: Any = None,
+        horizon: int = 1,
+    ) -> None:
+        self.n_delays = n_delays
+        self.rank = rank
+        self.threshold = threshold
+        self.tolerance = tolerance
+        self.n_forcing = n_forcing
+        self.lag = lag
+        self.dt = dt
+        self.derivative = derivative
+        self.upsample = upsample
+        self.center = center
+        self.structured = structured
+        self.controls = controls
+        self.closure = closure
+        self.horizon = horizon
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # y is read off a forecast, and a table of independent rows has none.
+        tags.regressor_tags.poor_score = True
+        return tags
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to the complete windows of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them. A row with NaN is a gap.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), optional
+            What `predict` is to estimate: the states `horizon` rows later, in any
+            units or in part. The dynamics come from X alone.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        return self._fit(Settings.of(self), Workspace(self, X, y))
+
+    def predict(self, X: Any) -> Any:
+        """Forecast `horizon` rows ahead of each row, from that row's past alone.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+
+        Returns
+        -------
+        array, frame or list, like X
+            Row t estimates ``y[t]``; by default, the states at ``t + horizon``.
+        """
+        record = self._read(X)
+        return self._as_output(self._scored_estimate(record, None, warn=True), record)
+
+    def forecast(self, n_steps: int, X: Any = None, controls: Any = None) -> Any:
+        """Return the states that follow the last row of X.
+
+        Parameters
+        ----------
+        n_steps : int
+            The rows to forecast.
+        X : array-like, optional
+            The history. By default, the data last fitted.
+        controls : array-like of shape (n_steps, n_controls), optional
+            The controls at each forecast row. By default the last ones are held.
+
+        Returns
+        -------
+        array or frame of n_steps rows, like X
+            The states in measurement units, with the index of a frame continued.
+        """
+        check_is_fitted(self)
+        n_steps = check_integer("n_steps", n_steps)
+        history, layout = self._tail, self._layout
+        if X is not None:
+            record = self._read(X)
+            history, layout = record.tail, record.layout
+        if not len(history):
+            raise ValueError(
+                "The last row of X is a gap, so there is no state to forecast from. "
+                "Pass X up to its last complete row."
+            )
+        model = self._model
+        labels = [
+            self._layout["labels"][j] for j in model.controls if self._layout["labels"]
+        ]
+        future = read_future_controls(
+            controls, n_steps, history[-1, model.controls], labels
+        )
+        rows = self._bounded(
+            lambda x: model.forecast(x, future, self._closure), history
+        )
+        return frame_after(rows, layout, self._states, self.dt_)
+
+    def simulate(self, X: Any) -> Any:
+        """Run the model from X's first window, driven by X's forcing and controls.
+
+        The forcing is computed from X, so this shows how well the model reproduces a
+        record; `forecast` shows how well it predicts one. The rows before the end of
+        the first window are X's own, and the run starts anew after each gap.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+
+        Returns
+        -------
+        array, frame or list, like X
+            The states, in measurement units.
+        """
+        record, model = self._read(X), self._model
+        require_length(record, model.span, f"simulate with n_delays={self.n_delays_}")
+
+        def run(x: FloatArray) -> FloatArray:
+            if len(x) < model.span:
+                return np.full((len(x), len(self._states)), np.nan)
+            return self._bounded(model.simulate, x)
+
+        return self._as_states(record.map(run, len(self._states)), record)
+
+    def coordinates(self, X: Any) -> Any:
+        """Return the coordinates v of each row, the forcing last.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+
+        Returns
+        -------
+        array, frame or list, of shape (n_samples, rank)
+            The coordinates, which have unit variance on the data of `fit`.
+        """
+        record = self._read(X)
+        return self._as_coordinates(record, range(self.rank_))
+
+    def forcing(self, X: Any) -> Any:
+        """Return the forcing coordinates of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+
+        Returns
+        -------
+        array, frame or list, of shape (n_samples, n_forcing)
+            The last columns of `coordinates`.
+        """
+        record = self._read(X)
+        return self._as_coordinates(record, range(len(self.A_), self.rank_))
+
+    def events(self, X: Any, *, share: float = 0.08, intervals: bool = False) -> Any:
+        """Tell when the forcing is active, from each row's past alone.
+
+        A burst of forcing marks where the record leaves its linear model, such as just
+        before the Lorenz system switches lobes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
+            One recording, or a list of them.
+        share : float, default=0.08
+            Sets the level: the forcing was above it for this share of the fitted data.
+        intervals : bool, default=False
+            Whether to return the intervals in place of a mask.
+
+        Returns
+        -------
+        array, series or list
+            True at each active row. With `intervals`, an integer array of shape
+            (n_events, 2): the first row of each event, and the row after its last.
+        """
+        record = self._read(X)
+        share = check_number("share", share, exclude_minimum=True, maximum=1)
+        if not self.n_forcing_:
+            raise ValueError(
+                "events needs a forced model, but n_forcing_ is 0: a closed linear "
+                "model explains the record. To watch for departures, set n_forcing=1."
+            )
+        model, last = self._model, slice(len(self.A_) - 1, None)
+
+        def strength(x: FloatArray) -> FloatArray:
+            return events.activity(model.coordinates(x, last), model.span)[
+                :, np.newaxis
+            ]
+
+        active = record.map(strength, 1)[:, 0] > events.level(self._activity, share)
+        if not check_flag("intervals", intervals):
+            return record.restore(active[:, np.newaxis], ["active"], flat=True)
+        found = [events.intervals(part) for part in record.split(active)]
+        return found if record.several else found[0]
+
+    def _fit(
+        self, settings: Settings, work: Workspace, *, screening: bool = False
+    ) -> Self:
+        """Run the six steps of the method.
+
+        A search that is only `screening` tries poor settings on purpose, so it gets no
+        warnings about them; and it needs no events.
+        """
+        # 1. The data.
+        record = work.record
+        check_channels(self, record, reset=True)
+        self.dt_, self._timed = record.dt or 1.0, record.dt is not None
+        self._states, self._horizon = work.states, work.horizon
+        with one_blas_thread():
+            # 2. The Hankel matrix.
+            decomposition = work.decomposition(settings)
+            self.n_delays_ = decomposition.hankel.n_delays
+
+            # 3. Its SVD, cut to a rank.
+            most = work.most_coordinates(settings, decomposition)
+            order = choose_order(decomposition, settings.rank, settings.n_forcing, most)
+            self.rank_, self.n_forcing_ = order.rank, order.n_forcing
+            self._n_signal = order.n_signal
+            coordinates = decomposition.coordinates(
+                order.spectrum, order.rank, order.n_alive
+            )
+
+            # 4. The derivatives of the coordinates.
+            regression = set_up(decomposition, order, coordinates, settings.scheme)
+            self.derivative_error_ = regression.derivative_error
+
+            # 5. Their sparse regression on the coordinates.
+            rate = self._regress(regression.equations, order, screening)
+
+            # 6. The state-space model.
+            dynamics = assemble(rate, regression, order, coordinates.differences)
+            self._keep_model(decomposition, order, coordinates, dynamics)
+            self._keep_steps(decomposition, order, coordinates)
+            if self.n_forcing_ and not screening:
+                last = coordinates.encoder[:, order.n_states - 1 :]
+                self._activity = events.distribution(decomposition.hankel, last)
+        if not screening:
+            checks.check_fit(work, settings, order, coordinates, regression, dynamics)
+        self._keep_data(work, coordinates, dynamics)
+        compile_all()
+        return self
+
+    def _regress(
+        self, equations: Equations, order: Order, screening: bool
+    ) -> FloatArray:
+        """Fit `regressor_`, in seconds, and return its rate in samples."""
+        threshold, dt = self.threshold, self.dt_
+        if np.ndim(threshold) and len(threshold) == order.asked:
+            threshold = threshold[: order.rank]
+        self.regressor_ = SparseLinearRegressor(
+            threshold, fit_intercept=False, tolerance=self.tolerance
+        )._solve(
+            equations.root,
+            equations.rate / dt,
+            lambda: (
+                (left, right / dt, None) for left, right in equations.derivatives()
+            ),
+            screening=screening,
+        )
+        self.threshold_ = self.regressor_.threshold_
+        if hasattr(self.regressor_, "threshold_path_"):
+            self.threshold_path_ = self.regressor_.threshold_path_
+        return self.regressor_.coef_ * dt if self.threshold_.any() else equations.rate
+
+    def _keep_model(
+        self,
+        decomposition: Decomposition,
+        order: Order,
+        coordinates: Coordinates,
+        dynamics: Dynamics,
+    ) -> None:
+        hankel, n = decomposition.hankel, order.n_states
+        factors, noise = decomposition.warm_up_model(order.spectrum)
+        model = DelayModel(
+            n_delays=hankel.n_delays,
+            lag=hankel.lag,
+            states=decomposition.states,
+            controls=decomposition.controls,
+            offset=hankel.offset,
+            scale=hankel.scale,
+            mean=hankel.mean,
+            factors=factors,
+            noise=noise,
+            encoder=coordinates.encoder,
+            step=dynamics.step,
+            driven=dynamics.driven,
+            output=coordinates.output,
+        )
+        self._arrays = vars(model)
+        self.coef_ = model.for_measured_controls(dynamics.rate) / self.dt_
+        self.A_, self.B_ = statespace.split(self.coef_[:n], n)
+        self.eigenvalues_ = dynamics.eigenvalues / self.dt_
+        self._discrete = dynamics.discrete
+
+    def _keep_steps(
+        self, decomposition: Decomposition, order: Order, coordinates: Coordinates
+    ) -> None:
+        """Present the embedding and the SVD as the estimators that would do them."""
+        hankel, model = decomposition.hankel, self._model
+        offset, scale = (
+            np.tile(x, hankel.n_delays) for x in (hankel.offset, hankel.scale)
+        )
+        self.singular_values_ = order.spectrum.values * hankel.scale[model.states].max()
+        self.embedder_ = HankelEmbedder(hankel.n_delays, lag=hankel.lag)._adopt(
+            hankel.n_delays, hankel.lag, hankel, model.factors, model.noise
+        )
+        if hasattr(self, "feature_names_in_"):
+            self.embedder_.feature_names_in_ = self.feature_names_in_
+        self.projector_ = SVDProjector(
+            order.rank or "auto", center=hankel.center
+        )._adopt(
+            self.singular_values_,
+            offset + scale * hankel.mean,
+            coordinates.encoder / scale[:, np.newaxis],
+            coordinates.decoder * scale,
+            coordinates.components,
+        )
+
+    def _keep_data(
+        self, work: Workspace, coordinates: Coordinates, dynamics: Dynamics
+    ) -> None:
+        """Learn what else forecasts need: the closure, y and the record's end."""
+        differences = coordinates.differences
+        self.closure_ = None
+        if self.closure is not None and self.rank_:
+            self.closure_, self._closure_sizes = fit_closure(
+                self.closure, differences.pairs(self.rank_), dynamics.step
+            )
+        self._readout = work.readout
+        self._target = None if work.target is None else work.target.layout
+        self._layout = work.record.layout
+        self._tail = work.record.tail[-self._model.span :].copy()
+
+    @property
+    def _model(self) -> DelayModel:
+        return DelayModel(**self._arrays)
+
+    @property
+    def _closure(self) -> Closure | None:
+        if self.closure_ is None:
+            return None
+        return as_function(self.closure_, self._closure_sizes)
+
+    def _bounded(
+        self, run: Callable[[FloatArray], FloatArray], x: FloatArray
+    ) -> FloatArray:
+        """Run the model on a segment, and warn if it diverges."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            rows = run(x)
+            offset, scale = (
+                self._arrays[key][self._states] for key in ("offset", "scale")
+            )
+            given = x[:, self._states] if self._arrays["controls"] else x
+            checks.check_bounded(rows, given, offset, scale)
+        return rows
+
+    def _scored_estimate(
+        self, record: Record, target: Record | None, *, warn: bool = False
+    ) -> FloatArray:
+        model, closure = self._model, self._closure
+
+        def ahead(x: FloatArray) -> FloatArray:
+            return model.predict(x, self._horizon, closure)
+
+        run = (lambda x: self._bounded(ahead, x)) if warn else ahead
+        with np.errstate(over="ignore", invalid="ignore"):
+            return apply_readout(self._readout, record.map(run, len(self._states)))
+
+    def _as_coordinates(self, record: Record, places: range) -> Any:
+        model, columns = self._model, slice(places.start, places.stop)
+        rows = record.map(lambda x: model.coordinates(x, columns), len(places))
+        return record.restore(rows, coordinate_names(places), flat=False)
+
+    def _state_space(self) -> StateSpace:
+        model, n = self._model, len(self.A_)
+        C, D = statespace.split(model.output_in_units(), n)
+        if self._discrete is not None:
+            A, B = statespace.split(model.for_measured_controls(self._discrete), n)
+            return A, B, C, D, self.dt_
+        A, B, first = self.A_.copy(), self.B_ * self.dt_, 1 + self.n_forcing_
+        if model.controls and n:
+            B[:, first:], D[:, first:] = statespace.interpolating_inputs(
+                A * self.dt_, B[:, first:], C, D[:, first:]
+            )
+        return A, B / self.dt_, C, D, None

@@ -1,0 +1,1 @@
+"""The Hankel matrix of a record as an operator, and its SVD."""

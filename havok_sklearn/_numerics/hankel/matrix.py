@@ -1,0 +1,156 @@
+"""The Hankel matrix of several segments, as an operator that works in blocks."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import FloatArray, IntArray
+from ..linalg import power_of_two
+from .products import WindowFilter, transposed_product, window_span, windows
+
+MAX_WIDTH = 2**15
+
+
+def block_rows(n_delays: int, lag: int) -> int:
+    """Return the rows in a block: few enough for the cache, enough to fill an FFT."""
+    return min(max(4096 * min(lag, 16), 12 * n_delays * lag), 2**18)
+
+
+def check_width(n_delays: int, n_channels: int, limit: int = MAX_WIDTH) -> None:
+    """Refuse a delay vector of more than `limit` values."""
+    if n_delays * n_channels > limit:
+        raise ValueError(
+            f"n_delays={n_delays} × {n_channels} channel(s) makes delay vectors of "
+            f"{n_delays * n_channels} values, past the limit of {limit}. Cover the "
+            "same time with fewer delays and a larger lag, or reduce the channels."
+        )
+
+
+class Hankel:
+    """All complete windows of some segments, one a row.
+
+    The rows are those of ``(x - offset) / scale``, less their `mean`. Taking the
+    offset off first keeps the digits that a large one would cost, and the scale keeps
+    squares within the range of floats. Without `center`, offset and mean are zero.
+    One scale serves all channels unless `by_channel`.
+    """
+
+    def __init__(
+        self,
+        segments: Sequence[FloatArray],
+        n_delays: int,
+        lag: int = 1,
+        *,
+        center: bool = True,
+        by_channel: bool = False,
+    ) -> None:
+        self.n_delays, self.lag, self.center = n_delays, lag, center
+        self.span = window_span(n_delays, lag)
+        self.segments = [x for x in segments if len(x) >= self.span]
+        self.counts = np.array([len(x) - self.span + 1 for x in self.segments])
+        self.n_rows = int(self.counts.sum())
+        self.n_channels = self.segments[0].shape[1]
+        self.width = n_delays * self.n_channels
+
+        self.low = np.min([[c.min() for c in x.T] for x in self.segments], axis=0)
+        self.high = np.max([[c.max() for c in x.T] for x in self.segments], axis=0)
+        self.offset = np.zeros(self.n_channels)
+        if center:
+            total = np.sum([[c.sum() for c in x.T] for x in self.segments], axis=0)
+            average = total / sum(map(len, self.segments))
+            self.offset = np.clip(average, self.low, self.high)
+        peak = np.maximum(self.high - self.offset, self.offset - self.low)
+        if by_channel:
+            self.scale = np.where(peak > 0, peak, 1.0)
+        else:
+            self.scale = np.full_like(peak, power_of_two(peak.max()))
+
+    @property
+    def max_rank(self) -> int:
+        """The number of singular values; centring costs one row."""
+        return min(self.n_rows - self.center, self.width)
+
+    def normalise(self, x: FloatArray) -> FloatArray:
+        """Return samples less the offset, over the scale."""
+        return (x - self.offset) / self.scale
+
+    def blocks(self, overlap: int = 0, only: int | None = None) -> Iterator[FloatArray]:
+        """Yield normalised samples for the windows of one block after another.
+
+        Each block also holds the first `overlap` windows of the next. `only` picks one
+        of the segments.
+        """
+        step = block_rows(self.n_delays, self.lag)
+        for x in self.segments if only is None else [self.segments[only]]:
+            for start in range(0, len(x) - self.span + 1 - overlap, step):
+                yield self.normalise(x[start : start + step + overlap + self.span - 1])
+
+    @cached_property
+    def edges(self) -> tuple[FloatArray, FloatArray]:
+        """The samples that leave and enter the columns of H from one delay to the next.
+
+        Both have shape (strands, n_delays - 1, channels). A strand is every `lag`-th
+        sample of a segment.
+        """
+        strands = [
+            x[phase :: self.lag]
+            for x, count in zip(self.segments, self.counts, strict=True)
+            for phase in range(min(self.lag, count))
+        ]
+        n = self.n_delays - 1
+        heads = np.stack([x[:n] for x in strands])
+        tails = np.stack([x[len(x) - n :] for x in strands])
+        return self.normalise(heads), self.normalise(tails)
+
+    @cached_property
+    def mean(self) -> FloatArray:
+        """The mean window that is taken off each row."""
+        if not self.center:
+            return np.zeros(self.width)
+        first = sum(x[: len(x) - self.span + 1].sum(axis=0) for x in self.blocks())
+        heads, tails = self.edges
+        changes = np.vstack([first, (tails - heads).sum(axis=0)])
+        # Extended precision, or the running sum's error would be a component of H.
+        sums = np.cumsum(changes, axis=0, dtype=np.longdouble)
+        return (sums / self.n_rows).astype(np.float64).ravel()
+
+    def filter(self, weights: FloatArray) -> WindowFilter:
+        """Return the function from a block to its rows of ``H @ weights``."""
+        return WindowFilter(weights, self.n_delays, self.lag, -self.mean @ weights)
+
+    def there_and_back(self, weights: FloatArray) -> FloatArray:
+        """Return ``H.T @ (H @ weights)``."""
+        total, product = np.zeros_like(weights), self.filter(weights)
+        for x in self.blocks():
+            rows = product(x)
+            total += transposed_product(x, rows, self.n_delays, self.lag)
+            total -= np.outer(self.mean, rows.sum(axis=0))
+        return total
+
+    def rows(self, numbers: IntArray) -> FloatArray:
+        """Return some rows of H, given by their rising numbers."""
+        ends = np.cumsum(self.counts)
+        owners = np.searchsorted(ends, numbers, side="right")
+        local = numbers - (ends - self.counts)[owners]
+        picked = [
+            windows(self.segments[s], self.n_delays, self.lag)[local[owners == s]]
+            for s in np.unique(owners)
+        ]
+        flat = self.normalise(np.concatenate(picked)).reshape(len(numbers), self.width)
+        return flat - self.mean
+
+    def spread(self, count: int, reach: int = 0) -> IntArray:
+        """Return up to `count` row numbers with `reach` more rows in their segment.
+
+        They are evenly but not periodically spread, so no tone can hide between them.
+        """
+        room = np.maximum(self.counts - reach, 0)
+        total = int(room.sum())
+        picks = np.arange(min(total, count))
+        if total > count:
+            golden = np.arange(count) * 0.6180339887498949 % 1
+            picks = np.unique((golden * total).astype(np.intp))
+        owners = np.searchsorted(np.cumsum(room), picks, side="right")
+        skipped = self.counts - room
+        return picks + (np.cumsum(skipped) - skipped)[owners]

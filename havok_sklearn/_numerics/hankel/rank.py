@@ -1,0 +1,190 @@
+"""Rules that tell from the singular values where the signal ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import FloatArray
+from .svd import Spectrum
+
+MAX_RANK = 1000
+# A spectrum without an end is cut at this share of its largest value, which single
+# precision still resolves, so that the result doesn't depend on how X was stored.
+_DEPTH = 1e-6
+# The drop that marks the end of a noise-free signal.
+_GAP = 100
+# Coloured noise is about flat over this many values; a signal is not.
+_PLATEAU = 12
+# Coordinates kept of a record that has a broad spectrum and nothing that stands out.
+_BROADBAND = 24
+
+Leading = Callable[[int], Spectrum]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """How many leading singular values are signal.
+
+    `ends` tells whether only noise follows them, and `noise` is then the square of
+    its largest value.
+    """
+
+    rank: int
+    ends: bool
+    noise: float = 0.0
+
+
+def noise_edge(spectrum: Spectrum) -> float:
+    """Return how far white noise lifts one squared singular value above their mean.
+
+    The entries of a Hankel matrix are not independent. Its singular values are those
+    of a smoothed periodogram, whose peak grows with the logarithm of their number, so
+    the Marchenko–Pastur edge (1 + √β)² is too low. The constants make about one
+    record of pure noise in a thousand cross this edge.
+    """
+    spread = 0.5 * spectrum.aspect * (np.log(max(spectrum.size, 1)) + 7)
+    return max((1 + np.sqrt(spread)) ** 2, 1.5)
+
+
+def exact_rank(spectrum: Spectrum, rounding: float) -> int | None:
+    """Return the rank if the values drop off a cliff onto rounding error, else None.
+
+    `rounding` is the largest singular value that rounding the data can make.
+    """
+    values = spectrum.values
+    if not len(values) or values[0] <= rounding:
+        return 0
+    if values[-1] >= _DEPTH * values[0]:
+        return None
+    shares = np.maximum(values / values[0], 1e-16)
+    floor = max(rounding / values[0], 2e-15)
+    last, after = shares[:-1], shares[1:]
+    level = after <= floor
+    level[:-2] |= after[:-2] < _GAP * after[2:]
+    drop = (last > floor) & (last > _GAP * after) & (after < _DEPTH)
+    cliffs = (np.flatnonzero(drop & level) + 1).tolist()
+    # The rounding error of a periodic record has tones, and so cliffs, of its own.
+    real = [rank for rank in cliffs if shares[rank - 1] > 1e-12]
+    return real[-1] if real else next(iter(cliffs), None)
+
+
+def supported_rank(spectrum: Spectrum, rounding: float) -> Signal:
+    """Return the most coordinates that can hold signal: those above white noise."""
+    rank = exact_rank(spectrum, rounding)
+    if rank is None:
+        rank = _count_above(spectrum, _tail_means(spectrum))
+        rank = min(rank, int(np.sum(spectrum.values > rounding)))
+    if rank < len(spectrum.values):
+        return Signal(rank, True, spectrum.values[rank] ** 2)
+    return Signal(rank, False)
+
+
+def find_signal(leading: Leading, rounding: float) -> Signal:
+    """Return the signal of clean, noisy and chaotic records alike.
+
+    A noise-free linear signal ends at a cliff, and a noisy one where the values level
+    off. Those of a nonlinear system fall without end, and are cut at `_DEPTH`.
+    """
+    for count in (13, 29, 61, 125):
+        spectrum = leading(count).leading(count + 3)
+        values = spectrum.values
+        white = supported_rank(spectrum, rounding)
+        if exact_rank(spectrum, rounding) is not None:
+            return white
+        deep = int(np.sum(values > max(_DEPTH * values[0], rounding)))
+        in_view = len(values) - _PLATEAU * bool(spectrum.n_unlisted)
+        ahead = np.append(values[_PLATEAU:] ** 2, np.zeros(_PLATEAU))[: len(values)]
+        floors = np.maximum(_tail_means(spectrum), ahead)
+        rank = min(_count_above(spectrum, floors[:in_view]), white.rank)
+        if white.rank > deep + 2 and rank >= deep - 1 and count > 13:
+            return Signal(deep, False)
+        unseen = 1 - values[:in_view] @ values[:in_view] / spectrum.energy
+        enough = count > 29 and rank < in_view - _PLATEAU and unseen < 0.01
+        if white.rank < in_view or not spectrum.n_unlisted or enough:
+            break
+    if white.rank and not rank:
+        return Signal(min(white.rank, _BROADBAND), False)
+    # Values that merely fall ever more slowly, as those of a sweep do, have no end.
+    noise = values[min(rank, len(values) - 1)] ** 2
+    step = white.rank <= rank + 2 or values[rank - 1] ** 2 > 2 * noise
+    return Signal(rank, bool(rank < in_view and step), noise)
+
+
+def apply_rule(rule: float | str, leading: Leading, median: Callable[[], float]) -> int:
+    """Return the rank by "elbow", by "gavish-donoho" or by a share of the energy."""
+    if rule == "elbow":
+        return elbow_rank(leading)
+    if rule == "gavish-donoho":
+        return gavish_donoho_rank(leading, median())
+    return energy_rank(leading, float(rule))
+
+
+def energy_rank(leading: Leading, share: float) -> int:
+    """Return the fewest coordinates that hold `share` of the energy."""
+
+    def count(spectrum: Spectrum) -> int:
+        held = np.cumsum(spectrum.values**2)
+        return int(np.sum(held < share * spectrum.energy)) + bool(spectrum.energy)
+
+    return _count_on_demand(leading, count)
+
+
+def gavish_donoho_rank(leading: Leading, median: float) -> int:
+    """Return how many values pass the hard threshold of Gavish and Donoho (2014)."""
+
+    def count(spectrum: Spectrum) -> int:
+        factor = np.polyval([0.56, -0.95, 1.82, 1.43], spectrum.aspect)
+        return int(np.sum(spectrum.values > factor * median))
+
+    return _count_on_demand(leading, count)
+
+
+def elbow_rank(leading: Leading) -> int:
+    """Return the values before the one farthest below the chord of their logarithms."""
+    values = leading(61).values[:64]
+    if not values.any():
+        return 0
+    heights = np.log(np.maximum(values / values[0], 1e-16))
+    sag = np.linspace(heights[0], heights[-1], len(heights)) - heights
+    return max(int(np.argmax(sag)), 1)
+
+
+def _count_on_demand(leading: Leading, count: Callable[[Spectrum], int]) -> int:
+    """Apply a rule to ever more values, until its answer lies among them."""
+    asked = 13
+    while True:
+        spectrum = leading(asked)
+        rank = count(spectrum)
+        if rank < len(spectrum.values) or not spectrum.n_unlisted or rank > MAX_RANK:
+            return min(rank, spectrum.size)
+        asked = 2 * len(spectrum.values) - 3
+
+
+def _tail_means(spectrum: Spectrum) -> FloatArray:
+    """Return for each value the mean square of those after it; inf where none tells."""
+    squares = spectrum.values**2
+    after = np.append(np.cumsum(squares[:0:-1])[::-1], 0.0)
+    counts = spectrum.size - 1 - np.arange(len(squares))
+    means = (after + spectrum.rest * spectrum.n_unlisted) / np.maximum(counts, 1)
+    # The last values of a nearly square matrix sink to zero, whatever it holds.
+    sinking = counts <= spectrum.size * (spectrum.aspect - 0.5)
+    return np.where((counts == 0) | sinking, np.inf, means)
+
+
+def _count_above(spectrum: Spectrum, floors: FloatArray) -> int:
+    """Return the place of the last value that stands out from its floor."""
+    above = spectrum.values[: len(floors)] ** 2 > noise_edge(spectrum) * floors
+    return int(np.flatnonzero(above)[-1]) + 1 if above.any() else 0
+
+
+def rounding_level(sample: FloatArray, peak: float, n_entries: int) -> float:
+    """Return the largest singular value that rounding the data can make.
+
+    `sample` shows whether the data went through single precision; `peak` is its
+    largest magnitude, offset included, in the units of the matrix.
+    """
+    with np.errstate(over="ignore", under="ignore"):
+        single = np.array_equal(sample.astype(np.float32), sample)
+    epsilon = np.finfo(np.float32 if single else np.float64).eps
+    return 0.1 * float(epsilon) * peak * np.sqrt(n_entries)

@@ -1,0 +1,1 @@
+"""From delay coordinates to a state-space model, and running it."""

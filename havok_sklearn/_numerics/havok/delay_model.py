@@ -1,0 +1,189 @@
+"""Running a fitted HAVOK model on a segment: coordinates, forecasts and simulation."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ..arrays import FloatArray
+from ..hankel.matrix import block_rows
+from ..hankel.products import WindowFilter, window_span
+from ..hankel.warmup import factor_scores, score_weights
+from ..statespace import run, run_driven, square_part
+
+Closure = Callable[[FloatArray], FloatArray]
+
+
+@cache
+def compile_all() -> None:
+    """Compile, or load from the cache, the loops that a fitted model will call."""
+    one = np.ones((1, 1))
+    run(one, one[0], one)
+    factor_scores(one, np.ones(2), np.ones((1, 2)), 1.0, 1)
+
+
+@dataclass(frozen=True)
+class DelayModel:
+    """The arrays of a fitted model. Segments go in and out in measurement units.
+
+    Within, samples are ``(x - offset) / scale``, and the coordinates of a window are
+    ``(window - mean) @ encoder``. `factors` and `noise` complete warm-up windows.
+    `step` forecasts the next coordinates from ``[1, v, u]``, and `output` reads the
+    states off the same. `driven` is the step of the states alone when the forcing is
+    given.
+    """
+
+    n_delays: int
+    lag: int
+    states: list[int]
+    controls: list[int]
+    offset: FloatArray
+    scale: FloatArray
+    mean: FloatArray
+    factors: FloatArray
+    noise: float
+    encoder: FloatArray
+    step: FloatArray
+    driven: FloatArray
+    output: FloatArray
+
+    @property
+    def span(self) -> int:
+        """The rows from the first sample of a window to its last."""
+        return window_span(self.n_delays, self.lag)
+
+    def coordinates(self, x: FloatArray, columns: slice = slice(None)) -> FloatArray:
+        """Return some of the coordinates at each row."""
+        weights = self.encoder[:, columns]
+        rows = np.empty((len(x), weights.shape[1]))
+        for span, block in self._filtered(x, weights):
+            rows[span] = block
+        return rows
+
+    def predict(
+        self, x: FloatArray, horizon: int, closure: Closure | None
+    ) -> FloatArray:
+        """Return for each row the states `horizon` rows later."""
+        rows = np.empty((len(x), len(self.states)))
+        if closure is not None:
+            for span, v in self._filtered(x, self.encoder):
+                u = self._planned(x, span, horizon)
+                for ahead in range(horizon):
+                    v = self._advance(v, u[ahead : ahead + len(v)], closure)
+                rows[span] = _apply(self.output, v, u[horizon - 1 :])
+            return self._to_units(rows)
+
+        constant, gain, taps = self._unrolled(horizon)
+        planned = (
+            WindowFilter(taps, horizon, 1, constant, causal=True) if taps.size else None
+        )
+        for span, block in self._filtered(x, self.encoder @ gain.T):
+            rest = planned(self._planned(x, span, horizon)) if planned else constant
+            rows[span] = block + rest
+        return self._to_units(rows)
+
+    def forecast(
+        self, x: FloatArray, future: FloatArray, closure: Closure | None
+    ) -> FloatArray:
+        """Return the states after `x`, one row for each of the controls `future`."""
+        last = x[-self.span :]
+        *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
+        u = self._inputs(np.vstack([x[-1, self.controls], future]))
+        if closure is None:
+            drive = _apply(self.step, np.zeros((len(future), len(self.step))), u[:-1])
+            path = run(square_part(self.step), v[-1], drive)
+        else:
+            visited = [v[-1:]]
+            for held in u[:-1, np.newaxis]:
+                visited.append(self._advance(visited[-1], held, closure))
+            path = np.vstack(visited[1:])
+        return self._to_units(_apply(self.output, path, u[1:]))
+
+    def simulate(self, x: FloatArray) -> FloatArray:
+        """Return the states from the first window on, driven by forcing and controls.
+
+        The rows before the end of that window are the measured ones.
+        """
+        rows = np.zeros((len(x), len(self.states)))
+        n, last = len(self.driven), None
+        for span, v in self._filtered(x, self.encoder, warm_up=False):
+            start = span.start
+            if last is not None:
+                start, v = start - 1, np.vstack([last, v])
+            u = self._inputs(x[start : span.stop, self.controls])
+            v[1:, :n] = run_driven(self.driven, v[0, :n], v[:, n:], u)
+            rows[start : span.stop], last = _apply(self.output, v, u), v[-1]
+        self._to_units(rows)
+        rows[: self.span - 1] = x[: self.span - 1, self.states]
+        return rows
+
+    def for_measured_controls(self, model: FloatArray) -> FloatArray:
+        """Return a map of ``[1, v, u]`` that takes u in measurement units."""
+        model, first = model.copy(), 1 + len(self.step)
+        model[:, first:] /= self.scale[self.controls]
+        model[:, 0] -= model[:, first:] @ self.offset[self.controls]
+        return model
+
+    def output_in_units(self) -> FloatArray:
+        """Return `output` with the controls and the states in measurement units."""
+        output = self.for_measured_controls(self.output)
+        output *= self.scale[self.states, np.newaxis]
+        output[:, 0] += self.offset[self.states]
+        return output
+
+    def _filtered(
+        self, x: FloatArray, weights: FloatArray, *, warm_up: bool = True
+    ) -> Iterator[tuple[slice, FloatArray]]:
+        """Yield rows of `x` and ``(window - mean) @ weights`` at them, in blocks."""
+        first = self.span - 1
+        if warm_up and first:
+            head = (x[:first] - self.offset) / self.scale
+            scores = factor_scores(head, self.mean, self.factors, self.noise, self.lag)
+            gains = score_weights(self.factors, self.noise, weights)
+            yield slice(0, len(head)), scores @ gains
+        constant, size = -self.mean @ weights, block_rows(self.n_delays, self.lag)
+        product = WindowFilter(weights, self.n_delays, self.lag, constant, causal=True)
+        for start in range(first, len(x), size):
+            samples = (x[start - first : start + size] - self.offset) / self.scale
+            yield slice(start, min(start + size, len(x))), product(samples)
+
+    def _unrolled(self, horizon: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the forecast's constant, and its gains on v and on the controls."""
+        rank = len(self.step)
+        constant, gain = self.output[:, 0].copy(), self.output[:, 1 : 1 + rank]
+        taps = np.zeros((horizon, len(self.controls), len(self.states)))
+        # The controls of the target's own row are not known yet, so the last is held.
+        taps[-1] = self.output[:, 1 + rank :].T
+        for ahead in reversed(range(horizon)):
+            through = gain @ self.step
+            constant += through[:, 0]
+            gain = through[:, 1 : 1 + rank]
+            taps[ahead] += through[:, 1 + rank :].T
+        return constant, gain, taps.reshape(-1, len(self.states))
+
+    def _planned(self, x: FloatArray, span: slice, horizon: int) -> FloatArray:
+        rows = np.minimum(np.arange(span.start, span.stop + horizon - 1), len(x) - 1)
+        return self._inputs(x[np.ix_(rows, np.array(self.controls, dtype=np.intp))])
+
+    def _advance(self, v: FloatArray, u: FloatArray, closure: Closure) -> FloatArray:
+        following = _apply(self.step, v, u)
+        # A regressor refuses values that a diverged forecast has made.
+        sane = (np.abs(v) < 1e30).all(axis=1)
+        if sane.any():
+            following[sane] += closure(np.hstack([v, u])[sane])
+        return following
+
+    def _inputs(self, u: FloatArray) -> FloatArray:
+        return (u - self.offset[self.controls]) / self.scale[self.controls]
+
+    def _to_units(self, rows: FloatArray) -> FloatArray:
+        rows *= self.scale[self.states]
+        rows += self.offset[self.states]
+        return rows
+
+
+def _apply(model: FloatArray, v: FloatArray, u: FloatArray) -> FloatArray:
+    """Return ``model @ [1, v, u]`` for each row."""
+    split = 1 + v.shape[1]
+    return model[:, 0] + v @ model[:, 1:split].T + u @ model[:, split:].T

@@ -1,0 +1,289 @@
+"""The regression of the coordinates' derivatives on the coordinates.
+
+One pass over the record gathers the moments of a difference scheme. The coordinates
+are orthonormal, so normal equations lose nothing, and the moments of a lower rank are
+a corner of those of a higher one. Time counts in samples.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..arrays import FloatArray, IntArray
+from ..hankel.matrix import Hankel
+from ..hankel.moments import lagged_moments, paired_moments
+from ..linalg import gram_root
+from ..statespace import logarithm, run_driven, square_part, standstill
+
+Rows = Iterator[tuple[FloatArray, FloatArray]]
+
+# Rows past the first that each scheme needs for one equation.
+REACH = {"auto": 1, "central": 4}
+_SPLINE_MARGIN = 8
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The least-squares problem ``dv/dt = rate @ [1, v, u]``, compressed.
+
+    `root` is the R factor of the regressors. `rows` yields them block by block, with
+    differences for which the plain solution is `fitted`; the derivatives are those
+    differences plus ``(rate - fitted) @ [1, v, u]``. `step` is the one-step map that
+    `rate` is the logarithm of, if it came from one.
+    """
+
+    root: FloatArray
+    rate: FloatArray
+    fitted: FloatArray
+    rows: Callable[[], Rows]
+    step: FloatArray | None = None
+
+    def derivatives(self) -> Rows:
+        """Yield the regressors and derivatives of each block."""
+        for regressors, differences in self.rows():
+            yield regressors, differences + regressors @ (self.rate - self.fitted).T
+
+    def structured(self) -> "Equations":
+        """Return the equations of sHAVOK (Hirsh et al. 2021), in the limit of small dt.
+
+        sHAVOK orthonormalises the shifted coordinates anew, in order. That takes off
+        the lower triangular L with L + Lᵀ = A + Aᵀ, which leaves A skew-symmetric. A
+        second SVD would do the same, but turn freely where two values are equal.
+        """
+        rate = self.rate.copy()
+        upper = np.triu(square_part(rate), 1)
+        square_part(rate)[:] = upper - upper.T
+        return replace(self, rate=rate, step=None)
+
+
+class Differences:
+    """The whitened coordinates ``H @ encoder`` of a record, and their differences.
+
+    `moments` are the coordinates' lagged moments, if they are known already.
+    """
+
+    def __init__(
+        self,
+        hankel: Hankel,
+        encoder: FloatArray,
+        controls: Sequence[int] = (),
+        moments: FloatArray | None = None,
+    ) -> None:
+        self.hankel, self.encoder, self.controls = hankel, encoder, list(controls)
+        self.width = encoder.shape[1]
+        self._lagged = moments
+        self._maps: dict[tuple[int, bool], _OneStep] = {}
+        self._central: dict[int, tuple[FloatArray, FloatArray]] = {}
+
+    def one_step(self, rank: int, *, symmetric: bool) -> Equations:
+        """Return the equations of the logarithm of the one-step map.
+
+        It is right at any sampling rate. Least squares from each sample to the next
+        predicts best, but mistakes measurement noise for damping. The `symmetric` form
+        regresses each difference on the mean of its two ends instead, which noise
+        leaves unbiased; it gives way where it isn't sound.
+        """
+        fit = self._map(rank, symmetric)
+
+        def rows() -> Rows:
+            for regressors, following in self.pairs(rank):
+                differences = following - regressors[:, 1 : 1 + rank]
+                regressors[:, 1 : 1 + rank] += fit.place * differences
+                yield regressors, differences
+
+        return Equations(fit.root, fit.rate, fit.fitted, rows, fit.step)
+
+    def predictor(self, rank: int) -> tuple[FloatArray, FloatArray]:
+        """Return the step of least squared error, and the moments of its errors."""
+        fit = self._map(rank, symmetric=False)
+        return fit.step, fit.errors()
+
+    def driven_error(self, driven: FloatArray) -> float:
+        """Return the squared error of the states over the longest segment.
+
+        `driven` steps them from their first value, with the later coordinates given.
+        """
+        n = len(driven)
+        rank = (driven.shape[1] + n - 1 - len(self.controls)) // 2
+        error, state = 0.0, None
+        with np.errstate(over="ignore", invalid="ignore"):
+            for v, u in self._blocks(1, int(np.argmax(self.hankel.counts))):
+                start = v[0, :n] if state is None else state
+                states = run_driven(driven, start, v[:, n:rank], u)
+                error, state = error + np.sum((states - v[1:, :n]) ** 2), states[-1]
+        return float(np.fmin(error, np.inf))
+
+    def central(self, rank: int, upsample: int) -> Equations:
+        """Return the equations of fourth-order central differences (eq. 8)."""
+        moments = self._central_pass(upsample)[0]
+        kept = self._kept(rank)
+        root, rate = _solve(moments[kept[: len(kept) - rank]][:, kept])
+        return Equations(
+            root, rate, rate, lambda: self._rows(self._stencils(upsample), rank)
+        )
+
+    def reintegration_errors(self, upsample: int) -> FloatArray:
+        """Return each coordinate's nMAE to the integral of its central differences."""
+        return self._central_pass(upsample)[1]
+
+    def of_model(self, step: FloatArray) -> Equations:
+        """Return the equations that a given one-step map solves exactly."""
+        rank, n = step.shape
+        rate = logarithm(step - standstill(step))
+
+        def rows() -> Rows:
+            return ((left, left @ rate.T) for left, _ in self.pairs(rank))
+
+        return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rate, rows, step)
+
+    def pairs(self, rank: int) -> Rows:
+        """Yield ``[1, v, u]`` and the next v, for each block."""
+        return self._rows(
+            ((_beside(v, u)[:-1], v[1:]) for v, u in self._blocks(1)), rank
+        )
+
+    def _blocks(self, overlap: int, only: int | None = None) -> Rows:
+        """Yield the coordinates, and the controls at the newest row of each window."""
+        product = self.hankel.filter(self.encoder)
+        for x in self.hankel.blocks(overlap, only):
+            yield product(x), x[self.hankel.span - 1 :, self.controls]
+
+    def _moments(self, rank: int) -> FloatArray:
+        """Return the Gram matrix of ``[1, v, u]`` and the next v."""
+        if self._lagged is None:
+            blocks = (_beside(v, u) for v, u in self._blocks(1))
+            self._lagged = lagged_moments(blocks, self.width + len(self.controls))
+        kept = self._kept(rank)
+        return self._lagged[kept][:, kept]
+
+    def _map(self, rank: int, symmetric: bool) -> "_OneStep":
+        if (rank, symmetric) not in self._maps:
+            moments = self._moments(rank)
+            fit = _OneStep(moments, rank, 0.5 * symmetric)
+            if symmetric and not fit.is_sound():
+                fit = self._map(rank, symmetric=False)
+            self._maps[rank, symmetric] = fit
+        return self._maps[rank, symmetric]
+
+    def _stencils(self, upsample: int, errors: FloatArray | None = None) -> Rows:
+        for coarse, held in self._blocks(4):
+            for v, u in _upsampled(coarse, held, upsample):
+                slopes = (8 * (v[3:-1] - v[1:-3]) - (v[4:] - v[:-4])) * (upsample / 12)
+                # The stencil weighs four steps, and so the controls held during them.
+                felt = (7 * (u[1:-3] + u[2:-2]) - (u[:-4] + u[3:-1])) / 12
+                if errors is not None:
+                    _tally_reintegration(v, errors)
+                yield _beside(v[2:-2], felt), slopes
+
+    def _central_pass(self, upsample: int) -> tuple[FloatArray, FloatArray]:
+        if upsample not in self._central:
+            tally = np.zeros((3, self.width))
+            moments = paired_moments(self._stencils(upsample, tally))
+            total, count, peak = tally
+            errors = total / np.where(count * peak > 0, count * peak, 1.0)
+            self._central[upsample] = moments, errors
+        return self._central[upsample]
+
+    def _kept(self, rank: int) -> IntArray:
+        """Return the places of ``[1, v, u]`` and of the targets among all moments."""
+        first = 1 + self.width + len(self.controls)
+        spans = (0, 1 + rank), (1 + self.width, first), (first, first + rank)
+        return np.concatenate([np.arange(*span) for span in spans])
+
+    def _rows(self, blocks: Rows, rank: int) -> Rows:
+        for left, right in blocks:
+            ones = np.ones((len(left), 1))
+            yield (
+                np.hstack([ones, left[:, :rank], left[:, self.width :]]),
+                right[:, :rank],
+            )
+
+
+class _OneStep:
+    """The regression of each difference on the point at `place` between its ends."""
+
+    def __init__(self, moments: FloatArray, rank: int, place: float) -> None:
+        self.moments, self.place = moments, place
+        n, eye = len(moments) - rank, np.eye(rank)
+        now, then = slice(1, 1 + rank), slice(n, None)
+        mix = np.eye(len(moments))
+        mix[now, now], mix[then, now] = (1 - place) * eye, place * eye
+        mix[now, then] = -eye
+        self.root, self.fitted = _solve(mix[:, :n].T @ moments @ mix)
+        self.change = self.fitted
+        if place:
+            implicit = eye - place * square_part(self.fitted)
+            self.change = np.linalg.lstsq(implicit, self.fitted, rcond=None)[0]
+        self.step = standstill(self.change) + self.change
+
+    def errors(self) -> FloatArray:
+        """Return the second moments of what the step fails to predict."""
+        misses = np.hstack([-self.step, np.eye(len(self.step))])
+        return misses @ self.moments @ misses.T
+
+    def is_sound(self) -> bool:
+        """Tell whether the regressors kept their size, and the step predicts at all.
+
+        A tone near Nyquist cancels the mean of two samples. A coordinate that lives in
+        a few rows, such as a spike's, can make the implicit step nearly singular.
+        """
+        rank, count = len(self.step), self.moments[0, 0]
+        alive = np.flatnonzero(np.diag(self.moments)[1 : 1 + rank]) + 1
+        columns = self.root[:, alive]
+        smallest = np.linalg.eigvalsh(columns.T @ columns).min(initial=count)
+        worst = np.diag(self.errors()).max(initial=0)
+        return bool(smallest > 0.02 * count and worst < 4 * count)
+
+    @cached_property
+    def rate(self) -> FloatArray:
+        """The logarithm of the step."""
+        return logarithm(self.change)
+
+
+def _beside(v: FloatArray, u: FloatArray) -> FloatArray:
+    return np.hstack([v, u]) if u.size else v
+
+
+def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Solve normal equations, the targets' moments last; return R and the fit."""
+    gram, targets = np.hsplit(moments, [len(moments)])
+    root, failed = lapack.dpotrf(gram)
+    if not failed and np.diag(root).min() > 1e-3 * np.diag(root).max():
+        return root, lapack.dpotrs(root, targets)[0].T if targets.size else targets.T
+    root = gram_root(gram)
+    inverse = np.linalg.pinv(root, rcond=1e-12)
+    return root, (inverse @ (inverse.T @ targets)).T
+
+
+def _upsampled(v: FloatArray, u: FloatArray, factor: int) -> Rows:
+    """Yield a block on a finer grid, in pieces: v by quintic spline, and u held."""
+    if factor == 1:
+        yield v, u
+        return
+    from scipy.interpolate import make_interp_spline  # slow to import, seldom needed
+
+    spline = make_interp_spline(np.arange(len(v)), v, k=5 if len(v) > 5 else 3)
+    # A spline is least accurate near its ends.
+    margin = min(_SPLINE_MARGIN, len(v) // 8) * factor
+    end = (len(v) - 1) * factor + 1 - margin
+    for start in range(margin, end - 4, 2**15):
+        ticks = np.arange(start, min(start + 2**15 + 4, end))
+        yield spline(ticks / factor), u[ticks // factor]
+
+
+def _tally_reintegration(v: FloatArray, tally: FloatArray) -> None:
+    """Add a block's absolute errors, their count and the peak of |v| to `tally`.
+
+    A fourth-order quadrature of the central differences telescopes into a short
+    filter of v, so the error can be read at a sample of the rows.
+    """
+    taps = np.convolve([-1, 7, 7, -1], [-1, 13, 13, -1]) / 288
+    taps[3] -= 1
+    rows = np.arange(0, len(v) - 6, max(len(v) // 500, 1) | 1)
+    errors = np.einsum("rtk,t->rk", v[rows[:, np.newaxis] + np.arange(7)], taps)
+    tally[0] += np.abs(errors).sum(axis=0)
+    tally[1] += len(rows)
+    tally[2] = np.maximum(tally[2], np.abs(v[rows]).max(axis=0, initial=0))

@@ -1,0 +1,136 @@
+"""From a fitted rate to the steps that forecast and simulate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import ComplexArray, FloatArray
+from ..statespace import (
+    by_frequency,
+    damp_spurious,
+    exponential,
+    forced_step,
+    growth,
+    push_gain,
+    square_part,
+    without_growth,
+)
+from .decomposition import Coordinates, Decomposition
+from .derivatives import Differences, Equations
+from .order import Order, is_closed
+
+# A rate with entries this large, in 1 / samples, is the logarithm of a singular step.
+_WILD = 100
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How derivatives are taken; the fields are the parameters of ``HAVOKModel``."""
+
+    derivative: str
+    upsample: int
+    structured: bool
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The equations to solve.
+
+    `predictor` is the one-step map that predicts best, where that is another one, and
+    `innovations` the second moments of its errors.
+    """
+
+    equations: Equations
+    derivative_error: float = 0.0
+    predictor: FloatArray | None = None
+    innovations: FloatArray | None = None
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """A model in all its forms.
+
+    `step` forecasts, and `driven` advances the states under given forcing. `discrete`
+    is the step of a closed model that `rate` fails to hold: a mode at the Nyquist
+    frequency has no real logarithm, and a pure delay has none at all.
+    """
+
+    rate: FloatArray
+    eigenvalues: ComplexArray
+    step: FloatArray
+    driven: FloatArray
+    discrete: FloatArray | None = None
+
+
+def set_up(
+    decomposition: Decomposition, order: Order, coordinates: Coordinates, scheme: Scheme
+) -> Regression:
+    """Return the regression for the derivatives of `coordinates`.
+
+    Where no closed model explains the record, something other than measurement noise
+    moves it, and forecasts do best with plain least squares, which lets them fade.
+    """
+    differences = coordinates.differences
+    if scheme.derivative == "central":
+        equations = differences.central(order.rank, scheme.upsample)
+        errors = differences.reintegration_errors(scheme.upsample)
+        error = errors[: min(order.n_states, order.n_signal)].max(initial=0)
+        regression = Regression(equations, float(error))
+    elif is_closed(decomposition, order):
+        regression = Regression(coordinates.one_step(symmetric=True))
+    else:
+        equations = coordinates.one_step(symmetric=bool(order.n_forcing))
+        regression = Regression(equations, 0.0, *differences.predictor(order.rank))
+    if scheme.structured:
+        return replace(regression, equations=regression.equations.structured())
+    return regression
+
+
+def assemble(
+    rate: FloatArray, regression: Regression, order: Order, differences: Differences
+) -> Dynamics:
+    """Return the dynamics of `rate`, the thresholded solution of `regression`."""
+    equations, n = regression.equations, order.n_states
+    rate = rate.copy()
+    if n > order.n_signal:
+        states = rate[:n, 1 : 1 + n]
+        states[:] = damp_spurious(states, order.n_signal, differences.hankel.n_rows)
+
+    exact = exponential(rate) if equations.step is None else equations.step
+    step = exact if regression.predictor is None else regression.predictor
+    tame = np.abs(square_part(equations.rate)).max(initial=0) < _WILD
+    if tame and not np.array_equal(rate, equations.rate):
+        # Thresholds and damping changed the rate; the steps change along with it.
+        change = exponential(rate) - exponential(equations.rate)
+        exact = exponential(rate) if equations.step is None else exact + change
+        step = exact if regression.predictor is None else step + change
+
+    eigenvalues = by_frequency(np.linalg.eigvals(rate[:n, 1 : 1 + n]))
+    if not order.n_forcing:
+        if tame and np.allclose(exponential(rate), exact, atol=1e-6):
+            return Dynamics(rate, eigenvalues, step, exact)
+        multipliers = np.linalg.eigvals(square_part(exact)).astype(complex)
+        logarithms = np.log(np.where(multipliers == 0, 1e-300, multipliers))
+        return Dynamics(rate, by_frequency(logarithms), step, exact, exact)
+
+    gain = push_gain(rate, n) if tame else np.zeros((n, order.n_forcing))
+    candidates = [forced_step(exact, gain)]
+    if regression.innovations is not None:
+        # The record shows how the states move with a surprise in the forcing.
+        moments = regression.innovations
+        gain = moments[:n, n:] @ np.linalg.pinv(moments[n:, n:])
+        candidates.insert(0, forced_step(step, gain))
+    return Dynamics(rate, eigenvalues, step, _steadiest(candidates, differences))
+
+
+def _steadiest(candidates: list[FloatArray], differences: Differences) -> FloatArray:
+    """Return the first step for simulation, unless its states would run away.
+
+    A record that ends within a burst looks as if it grew, and that growth would blow
+    up every small error. Only a run on the record tells it from real growth.
+    """
+    if growth(square_part(candidates[0])) * differences.hankel.counts.max() < 3:
+        return candidates[0]
+    return min(
+        [*candidates, *map(without_growth, candidates)], key=differences.driven_error
+    )

@@ -1,0 +1,254 @@
+"""Coordinates and dynamics of a record with measured inputs.
+
+A window of such a record also holds the response to the inputs within it, so its SVD
+would model the forcing along with the system. Subspace identification (PO-MOESP)
+decomposes only that part of the next window's outputs which the past window predicts
+and the next window's inputs don't. The dynamics follow from the shift invariance of
+its singular vectors, and the gains of the inputs from the simulation error.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft, linalg
+
+from ..arrays import FloatArray
+from ..hankel.gram import LagGram
+from ..hankel.matrix import Hankel
+from ..hankel.svd import Spectrum, dense_spectrum
+from ..linalg import gram_root, triangular_factor
+from ..statespace import from_modes, growth
+
+MAX_WIDTH = 2000
+# The gains are fitted on stretches of this length, each from its own initial state.
+_STRETCH = 1024
+_MAX_STRETCHES = 64
+
+
+def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
+    """Return the span of a past and a future window, and the fewest such pairs."""
+    span = 2 * n_delays + 1
+    return span, span * n_channels + 1
+
+
+@dataclass(frozen=True)
+class Plant:
+    """Whitened coordinates ``H @ encoder``, their step and the states' read-out.
+
+    `step` and `output` act on ``[1, v, u]``. `decoder` is the regression of the window
+    on the coordinates. `excited` tells whether the inputs determined their gains.
+    """
+
+    encoder: FloatArray
+    decoder: FloatArray
+    step: FloatArray
+    output: FloatArray
+    excited: bool
+
+
+class InputOutputSVD:
+    """The decomposition that all ranks share."""
+
+    def __init__(
+        self,
+        segments: Sequence[FloatArray],
+        n_delays: int,
+        states: list[int],
+        controls: list[int],
+        *,
+        center: bool,
+    ) -> None:
+        self.states, self.controls = states, controls
+        self.long = Hankel(segments, 2 * n_delays + 1, center=center, by_channel=True)
+        self.hankel = Hankel(
+            self.long.segments, n_delays, center=center, by_channel=True
+        )
+        # Squaring costs half the digits, which matters only where there is little
+        # noise; and then a sample of the rows says as much as all of them.
+        root = gram_root(LagGram(self.long).matrix())
+        self.unexplained = self._decompose(root, rcond=1e-6)
+        if self.unexplained < 1e-4:
+            rows = self.long.rows(self.long.spread(max(4 * self.long.width, 4000)))
+            root = triangular_factor([rows], self.long.width)
+            root *= np.sqrt(self.long.n_rows / len(rows))
+            self.unexplained = self._decompose(root, rcond=1e-13)
+
+    def leading(self, count: int) -> Spectrum:
+        """Return the whole spectrum, whatever `count`."""
+        return self.spectrum
+
+    def median(self) -> float:
+        """Return the median singular value."""
+        return float(np.median(self.spectrum.values))
+
+    def plant(self, rank: int) -> Plant:
+        """Return the model with `rank` states."""
+        q, c = self.hankel.n_delays, len(self.states)
+        modes = self.spectrum.vectors[:rank].T
+        square, C = _shift_invariance(modes, c), modes[:c]
+        B, D, excited = _input_gains(square, C, self._stretches(square))
+
+        past = self.root[:, :q].reshape(len(self.root), -1)
+        weights = self._observer(square, B, C, D)
+
+        spread = np.linalg.qr(past @ weights, mode="r") / np.sqrt(self.long.n_rows)
+        spread *= np.where(np.diag(spread) < 0, -1, 1)[:, np.newaxis]
+        whiten = np.linalg.pinv(spread)
+        encoder = weights @ whiten
+        step = whiten.T @ np.hstack([square @ spread.T, B])
+        output = np.hstack([C @ spread.T, D])
+
+        # Both maps hold for the mean window, which gives their constant terms.
+        means = self.long.mean.reshape(2 * q + 1, -1)
+        now, then = (
+            (means[i : q + i].ravel() - self.hankel.mean) @ encoder for i in (0, 1)
+        )
+        point = np.append(now, means[q - 1, self.controls])
+        return Plant(
+            encoder,
+            (past @ encoder).T @ past / self.long.n_rows,
+            np.column_stack([then - step @ point, step]),
+            np.column_stack([means[q - 1, self.states] - output @ point, output]),
+            excited,
+        )
+
+    def _observer(
+        self, square: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
+    ) -> FloatArray:
+        """Return the weights that give the state at the newest row of a window.
+
+        The model says what the window's inputs add, so the weights hold for inputs
+        unlike those of the record. The rest of the state is regressed on the rest of
+        the outputs, with the state that the future shows as target: a Kalman filter.
+        """
+        q, width, rank = self.hankel.n_delays, self.hankel.width, len(square)
+        powers = _observability(square, C, q + 2)
+        impulse = np.concatenate([D[np.newaxis], powers[:-1] @ B])
+
+        def undriven(windows: FloatArray) -> FloatArray:
+            inputs = windows[:, :, np.newaxis, self.controls]
+            driven = _convolve(inputs, impulse[: windows.shape[1]]).sum(axis=-1)
+            return (windows[:, :, self.states] - driven).reshape(len(windows), -1)
+
+        pushed = np.zeros((q, self.hankel.n_channels, rank))
+        pushed[:-1, self.controls] = _observability(square.T, B.T, q - 1)[::-1]
+        known = pushed.reshape(width, rank)
+        free = undriven(np.eye(width).reshape(width, q, -1))
+
+        past = self.root[:, :q].reshape(len(self.root), width)
+        observe = np.linalg.pinv(powers.reshape((q + 2) * len(C), rank))
+        rest = undriven(self.root[:, q - 1 :]) @ observe.T - past @ known
+        return known + free @ np.linalg.lstsq(past @ free, rest, rcond=self.rcond)[0]
+
+    def _decompose(self, root: FloatArray, rcond: float) -> float:
+        """Find the spectrum, and return the share of the future that is unexplained."""
+        q = self.hankel.n_delays
+        self.root, self.rcond = root.reshape(len(root), 2 * q + 1, -1), rcond
+        past = root[:, : self.hankel.width]
+        outputs = self.root[:, q:, self.states].reshape(len(root), -1)
+        planned = self.root[:, q:, self.controls].reshape(len(root), -1)
+        floor = rcond * np.linalg.norm(root, axis=0).max() * np.sqrt(q)
+        inputs = _range(planned, floor)
+        known = _range(past - inputs @ (inputs.T @ past), floor)
+        unplanned = outputs - inputs @ (inputs.T @ outputs)
+        projection = known.T @ unplanned
+        size = min(len(projection), q * len(self.states))
+        if size:
+            # Projected noise scatters like that of a square matrix.
+            self.spectrum = replace(dense_spectrum(projection, size, size), aspect=0.5)
+        else:
+            self.spectrum = Spectrum(np.zeros(0), outputs[:0], 0.0, 0, 0.5)
+        left = np.linalg.norm(unplanned - known @ projection)
+        return float(left / (np.linalg.norm(outputs) or 1.0))
+
+    def _stretches(self, square: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+        """Return outputs and inputs of stretches too short for `square` to blow up."""
+        rise = max(growth(square), 1e-9)
+        length = max(int(min(_STRETCH, 8 / rise)), self.long.span)
+        pieces = [
+            piece
+            for x in self.long.segments
+            for piece in np.array_split(x, max(len(x) // length, 1))
+        ]
+        stride = -(-sum(map(len, pieces)) // (_STRETCH * _MAX_STRETCHES))
+        normalised = map(self.long.normalise, pieces[::stride])
+        return [(x[:, self.states], x[:, self.controls]) for x in normalised]
+
+
+def _range(matrix: FloatArray, floor: float) -> FloatArray:
+    left, values, _ = linalg.svd(matrix, full_matrices=False, check_finite=False)
+    return left[:, values > floor]
+
+
+def _shift_invariance(modes: FloatArray, n_outputs: int) -> FloatArray:
+    """Return the map from `modes` to themselves one sample on.
+
+    A mode that grows by less than it misfits is noise, and is made to decay.
+    """
+    before, after = modes[:-n_outputs], modes[n_outputs:]
+    square = np.linalg.lstsq(before, after, rcond=None)[0]
+    values, vectors = np.linalg.eig(square)
+    misfit = np.linalg.norm((after - before @ square) @ vectors, axis=0)
+    rise = (np.abs(values) - 1) * np.linalg.norm(before @ vectors, axis=0)
+    spurious = (rise > 0) & (rise < 3 * misfit)
+    mirrored = values / np.where(spurious, np.abs(values) ** 2, 1.0)
+    return square + from_modes(vectors, mirrored - values)
+
+
+def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray:
+    """Return ``C @ square**k`` for k below `length`."""
+    powers, jump = C[np.newaxis], square
+    while len(powers) < length:
+        powers, jump = np.concatenate([powers, powers @ jump]), jump @ jump
+    return powers[:length]
+
+
+def _convolve(signals: FloatArray, impulse: FloatArray) -> FloatArray:
+    """Return the causal convolution along the third axis from the end."""
+    length = signals.shape[-3]
+    size = fft.next_fast_len(2 * length, real=True)
+    product = fft.rfft(signals, size, axis=-3) * fft.rfft(impulse, size, axis=-3)
+    return fft.irfft(product, size, axis=-3)[..., :length, :, :]
+
+
+def _input_gains(
+    square: FloatArray,
+    C: FloatArray,
+    stretches: list[tuple[FloatArray, FloatArray]],
+) -> tuple[FloatArray, FloatArray, bool]:
+    """Return the B and D of least simulation error, and whether they are unique.
+
+    D is zero unless it lowers that error by more than chance would.
+    """
+    (n_outputs, rank), n_inputs = C.shape, stretches[0][1].shape[1]
+    powers = _observability(square, C, max(len(y) for y, _ in stretches))
+    impulse = np.zeros((len(powers), n_outputs, rank + n_outputs))
+    impulse[1:, :, :rank] = powers[:-1]
+    impulse[0, :, rank:] = np.eye(n_outputs)
+    impulse = impulse.reshape(len(powers), -1, 1)
+
+    def blocks() -> Iterator[FloatArray]:
+        for y, u in stretches:
+            responses = _convolve(u[:, np.newaxis], impulse[: len(y)])
+            level = np.tile(np.eye(n_outputs), (len(y), 1))
+            rows = np.hstack([level, responses.reshape(y.size, -1), y.reshape(-1, 1)])
+            free = np.linalg.qr(powers[: len(y)].reshape(y.size, rank))[0]
+            yield rows - free @ (free.T @ rows)
+
+    first, middle = n_outputs, n_outputs + rank * n_inputs
+    root = triangular_factor(blocks(), middle + n_outputs * n_inputs + 1)
+    fits = [
+        np.linalg.lstsq(root[:, :n], root[:, -1], rcond=1e-11)[0] for n in (middle, -1)
+    ]
+    without, with_d = (
+        np.sum((root[:, : len(fit)] @ fit - root[:, -1]) ** 2) for fit in fits
+    )
+    chance = 10 * n_outputs * n_inputs / sum(y.size for y, _ in stretches)
+    rounding = 1e-22 * np.sum(root[:, -1] ** 2)
+    earned = without > (1.02 + chance) * with_d + rounding
+    gains = fits[1] if earned else np.append(fits[0], np.zeros(n_outputs * n_inputs))
+    B, D = np.vsplit(gains[first:].reshape(-1, n_inputs), [rank])
+    responses = root[first:-1, first:-1]
+    floor = 1e-9 * np.abs(root[:, first:-1]).max()
+    return B, D, bool(np.all(linalg.svdvals(responses) > floor)) or not rank
