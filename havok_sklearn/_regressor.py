@@ -201,12 +201,12 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         blocks: Blocks,
         peaks: FloatArray | None = None,
         *,
-        screening: bool = False,
+        replay: bool = False,
     ) -> Self:
         """Threshold the `plain` solution of a problem whose regressors have R `root`.
 
-        `blocks` gives the rows themselves, which only the search reads. A model that
-        is only `screening` candidates spares itself the calls to pysindy.
+        `blocks` gives the rows themselves, which only the search reads. With `replay`,
+        pysindy's rule is replayed and not called, which spares a search its overhead.
         """
         threshold = check_threshold(self.threshold)
         tolerance = check_number("tolerance", self.tolerance, exclude_minimum=True)
@@ -220,7 +220,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
                 "nmae": errors,
                 "density": density,
             }
-        elif np.ndim(threshold) and len(threshold) != len(plain):
+        elif isinstance(threshold, np.ndarray) and len(threshold) != len(plain):
             raise ValueError(
                 f"threshold has {len(threshold)} values, but there are {len(plain)} "
                 f"equations: got {self.threshold!r}."
@@ -233,7 +233,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         ):
             if (np.abs(coef) >= limit).all():
                 continue
-            if screening:
+            if replay:
                 support = solver.support(limit, max_iter)
             else:
                 support, rounds = _stlsq(root, solver.target, limit, max_iter)

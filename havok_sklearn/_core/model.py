@@ -1,4 +1,4 @@
-"""What the dynamical models share: targets, scores and exports."""
+"""What the dynamical models share: targets and scores."""
 
 from abc import ABCMeta, abstractmethod
 from typing import Any
@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._input import Record, read_record, read_target
 from .._numerics.arrays import FloatArray
 from .base import Estimator, check_channels
-from .extras import import_extra
 from .scoring import (
     check_same_columns,
     check_sample_weight,
@@ -19,8 +18,6 @@ from .scoring import (
     r2,
     scored_rows,
 )
-
-StateSpace = tuple[FloatArray, FloatArray, FloatArray, FloatArray, float | None]
 
 
 class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
@@ -47,10 +44,6 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _scored_estimate(self, record: Record, target: Record | None) -> FloatArray:
         """Return the estimates that `score` judges, one 2-D row for each row."""
 
-    @abstractmethod
-    def _state_space(self) -> StateSpace:
-        """Return A, B, C, D and the time step, which is None in continuous time."""
-
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² of the forecasts `horizon` rows ahead, averaged over channels.
 
@@ -72,36 +65,6 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
             1 for a perfect forecast; higher is better.
         """
         return r2(*self._scored_pairs(X, y, sample_weight))
-
-    def to_scipy(self) -> Any:
-        """Return the model as a ``scipy.signal.StateSpace``.
-
-        Its outputs are the states in measurement units. The class's notes say what
-        its inputs are, and whether its time is continuous or discrete.
-
-        Returns
-        -------
-        scipy.signal.StateSpace
-            The linear model.
-        """
-        from scipy.signal import StateSpace  # slow to import, and seldom needed
-
-        check_is_fitted(self)
-        *matrices, dt = self._state_space()
-        return StateSpace(*matrices) if dt is None else StateSpace(*matrices, dt=dt)
-
-    def to_control(self) -> Any:
-        """Return the model of `to_scipy` as a python-control ``StateSpace``.
-
-        Returns
-        -------
-        control.StateSpace
-            The linear model. It needs the ``control`` extra.
-        """
-        control = import_extra("control", "to_control")
-        check_is_fitted(self)
-        *matrices, dt = self._state_space()
-        return control.StateSpace(*matrices, dt=dt or 0)
 
     def _read(self, X: Any) -> Record:
         """Read a record that has to match the one of `fit`."""

@@ -211,7 +211,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
         best = clone(base).set_params(**self.best_params_)
-        self.best_estimator_ = best._fit(Settings.of(best), whole)
+        self.best_estimator_ = best._fit_checked(Settings.of(best), whole)
         self.n_features_in_ = best.n_features_in_
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
@@ -269,7 +269,7 @@ def _score_window(
             work = work or Workspace(
                 base, take_rows(X, train), take_rows(y, train), widest=widest
             )
-            model._fit(Settings.of(model), work, screening=True)
+            model._fit(Settings.of(model), work, replay=True)
         except ValueError as error:
             row[0] = np.nan
             errors.append(str(error))

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import all_or_nothing, check_channels
-from .._core.model import DynamicalModel, StateSpace
+from .._core.linear import LinearDynamicalModel, StateSpace
 from .._core.params import check_flag, check_integer, check_number
 from .._embedder import HankelEmbedder
 from .._input import Layout, Record, frame_after, read_future_controls, require_length
@@ -18,7 +18,7 @@ from .._numerics.havok import events
 from .._numerics.havok.decomposition import Coordinates, Decomposition
 from .._numerics.havok.delay_model import Closure, DelayModel, compile_all
 from .._numerics.havok.derivatives import Equations
-from .._numerics.havok.dynamics import Dynamics, assemble, set_up
+from .._numerics.havok.dynamics import Dynamics, Regression, assemble, set_up
 from .._numerics.havok.order import Order, choose_order
 from .._numerics.linalg import one_blas_thread
 from .._projector import SVDProjector, coordinate_names
@@ -29,7 +29,7 @@ from .readout import apply_readout
 from .setup import Settings, Workspace
 
 
-class HAVOKModel(DynamicalModel):
+class HAVOKModel(LinearDynamicalModel):
     """Hankel alternative view of Koopman: ``dv/dt = A v + B [1, forcing, controls]``.
 
     The coordinates v are the leading singular vectors of the record's Hankel matrix,
@@ -198,7 +198,7 @@ class HAVOKModel(DynamicalModel):
         self
             The fitted model.
         """
-        return self._fit(Settings.of(self), Workspace(self, X, y))
+        return self._fit_checked(Settings.of(self), Workspace(self, X, y))
 
     def predict(self, X: Any) -> Any:
         """Forecast `horizon` rows ahead of each row, from that row's past alone.
@@ -356,14 +356,23 @@ class HAVOKModel(DynamicalModel):
         found = [events.intervals(part) for part in record.split(active)]
         return found if record.several else found[0]
 
-    def _fit(
-        self, settings: Settings, work: Workspace, *, screening: bool = False
-    ) -> Self:
-        """Run the six steps of the method.
+    def _fit_checked(self, settings: Settings, work: Workspace) -> Self:
+        """Fit, warn of what the record fails to support, and calibrate `events`."""
+        fit = self._fit(settings, work)
+        checks.check_fit(work, settings, *fit)
+        if self.n_forcing_:
+            coordinates = fit[1]
+            last = coordinates.encoder[:, len(self.A_) - 1 :]
+            with one_blas_thread():
+                self._activity = events.distribution(
+                    coordinates.differences.hankel, last
+                )
+        return self
 
-        A search that is only `screening` tries poor settings on purpose, so it gets no
-        warnings about them; and it needs no events.
-        """
+    def _fit(
+        self, settings: Settings, work: Workspace, *, replay: bool = False
+    ) -> tuple[Order, Coordinates, Regression, Dynamics]:
+        """Run the six steps of the method; `replay` is as for the regressor."""
         # 1. The data.
         record = work.record
         check_channels(self, record, reset=True)
@@ -388,24 +397,17 @@ class HAVOKModel(DynamicalModel):
             self.derivative_error_ = regression.derivative_error
 
             # 5. Their sparse regression on the coordinates.
-            rate = self._regress(regression.equations, order, screening)
+            rate = self._regress(regression.equations, order, replay)
 
             # 6. The state-space model.
             dynamics = assemble(rate, regression, order, coordinates.differences)
             self._keep_model(decomposition, order, coordinates, dynamics)
             self._keep_steps(decomposition, order, coordinates)
-            if self.n_forcing_ and not screening:
-                last = coordinates.encoder[:, order.n_states - 1 :]
-                self._activity = events.distribution(decomposition.hankel, last)
-        if not screening:
-            checks.check_fit(work, settings, order, coordinates, regression, dynamics)
         self._keep_data(work, coordinates, dynamics)
         compile_all()
-        return self
+        return order, coordinates, regression, dynamics
 
-    def _regress(
-        self, equations: Equations, order: Order, screening: bool
-    ) -> FloatArray:
+    def _regress(self, equations: Equations, order: Order, replay: bool) -> FloatArray:
         """Fit `regressor_`, in seconds, and return its rate in samples."""
         threshold, dt = self.threshold, self.dt_
         if np.ndim(threshold) and len(threshold) == order.asked:
@@ -418,7 +420,7 @@ class HAVOKModel(DynamicalModel):
             lambda: (
                 (left, right / dt, None) for left, right in equations.derivatives()
             ),
-            screening=screening,
+            replay=replay,
         )
         self.threshold_ = self.regressor_.threshold_
         if hasattr(self.regressor_, "threshold_path_"):

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import all_or_nothing, check_channels
-from .._core.model import DynamicalModel, StateSpace
+from .._core.linear import LinearDynamicalModel, StateSpace
 from .._core.params import check_dt, check_flag, check_integer, check_number
 from .._core.warn import warn
 from .._input import (
@@ -43,7 +43,7 @@ from .clock import SETTLED, layout_now, start_clock, tick
 from .samples import as_array, as_plan, as_row
 
 
-class OnlineTimeDelayDMD(DynamicalModel):
+class OnlineTimeDelayDMD(LinearDynamicalModel):
     """A linear model on delay vectors that learns one sample at a time.
 
     The method of Pikuliński and Malczyk: weighted least squares from a delay vector

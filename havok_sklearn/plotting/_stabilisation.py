@@ -85,7 +85,7 @@ class StabilisationDisplay(Display):
         work = Workspace(trial, X, None, widest=max(ranks))
         eigenvalues, noise = [], []
         for rank in ranks:
-            trial._fit(Settings.of(trial.set_params(rank=rank)), work, screening=True)
+            trial._fit(Settings.of(trial.set_params(rank=rank)), work, replay=True)
             values, vectors = np.linalg.eig(trial.A_)
             eigenvalues.append(values)
             noise.append(lives_in_noise(vectors, trial._n_signal))
