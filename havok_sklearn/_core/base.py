@@ -1,4 +1,4 @@
-"""What all estimators share: stored state, all-or-nothing fits and column checks."""
+"""What all estimators share: all-or-nothing fits and column checks."""
 
 import functools
 from collections.abc import Callable
@@ -12,38 +12,18 @@ from sklearn.utils.validation import validate_data
 
 from .._input import Record
 from .._input.frames import column_labels, library_of
+from .stored import Stored
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
-FORMAT_VERSION = 1
-# _MIGRATIONS[n](class name, state) turns a state of format n into one of n + 1.
-_MIGRATIONS: dict[int, Callable[[str, dict[str, Any]], dict[str, Any]]] = {}
 
-
-class Estimator(BaseEstimator):
+class Estimator(Stored, BaseEstimator):
     """An estimator that takes NaN as a gap, and pickles with a format version."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        stored = state.pop("_format_version")
-        name = type(self).__name__
-        if stored > FORMAT_VERSION:
-            raise ValueError(
-                f"This {name} was stored by a newer havok_sklearn, in format version "
-                f"{stored}; this one reads up to version {FORMAT_VERSION}. Upgrade "
-                "havok_sklearn to load it."
-            )
-        for version in range(stored, FORMAT_VERSION):
-            state = _MIGRATIONS[version](name, state)
-        self.__dict__.update(state)
 
 
 def all_or_nothing(fit: _Method) -> _Method:

@@ -10,15 +10,13 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator
 
 from havok_sklearn import HAVOKModel
-from havok_sklearn._core import base as _base
+from havok_sklearn._core import stored
 
 FOLDER = Path(__file__).parents[1] / "stored"
 STORED = {
-    f"{version}: {name}": case
-    for version in range(1, _base.FORMAT_VERSION + 1)
-    for name, case in pickle.loads(
-        (FOLDER / f"format_{version}.pickle").read_bytes()
-    ).items()
+    f"{path.stem}: {name}": case
+    for path in sorted(FOLDER.glob("format_*.pickle"))
+    for name, case in pickle.loads(path.read_bytes()).items()
 }
 
 pytestmark = pytest.mark.filterwarnings(
@@ -50,17 +48,22 @@ def test_the_state_is_plain_data_and_estimators(name):
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(_base, "FORMAT_VERSION", 99)
+        newer.setattr(stored, "FORMAT_VERSION", 99)
         blob = pickle.dumps(HAVOKModel())
     with pytest.raises(ValueError, match=r"newer havok_sklearn.*version 99.*Upgrade"):
         pickle.loads(blob)
 
 
-def test_an_older_format_goes_through_its_migration(monkeypatch):
-    blob, current = pickle.dumps(HAVOKModel(rank=3)), _base.FORMAT_VERSION
-    monkeypatch.setattr(_base, "FORMAT_VERSION", current + 1)
-    monkeypatch.setitem(
-        _base._MIGRATIONS, current, lambda name, state: state | {"was": name}
-    )
-    loaded = pickle.loads(blob)
-    assert (loaded.was, loaded.rank) == ("HAVOKModel", 3)
+class Subclass(HAVOKModel):
+    pass
+
+
+@pytest.mark.parametrize("kind", [HAVOKModel, Subclass])
+def test_an_older_format_goes_through_its_migration(monkeypatch, kind):
+    state, current = kind(rank=3).__getstate__(), stored.FORMAT_VERSION
+    monkeypatch.setattr(stored, "FORMAT_VERSION", current + 1)
+    migrate = classmethod(lambda cls, state, version: state | {"was": version})
+    monkeypatch.setattr(HAVOKModel, "_migrate", migrate)
+    loaded = kind.__new__(kind)
+    loaded.__setstate__(state)
+    assert (loaded.was, loaded.rank) == (current, 3)

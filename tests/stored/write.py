@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 from sklearn.kernel_ridge import KernelRidge
 
 import havok_sklearn as hs
-from havok_sklearn._core.base import FORMAT_VERSION
+from havok_sklearn._core.stored import FORMAT_VERSION
 
 
 def cases():
