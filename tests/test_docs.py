@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def python_blocks(page):
@@ -27,7 +27,7 @@ def scratch_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda p: p.name)
 def test_the_code_of_a_page_runs(page, capsys):
     exec(compile("\n".join(python_blocks(page)), page.name, "exec"), {})
-    assert "nan" not in capsys.readouterr().out.split()
+    assert not re.search(r"\bnan\b", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
