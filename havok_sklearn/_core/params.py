@@ -8,9 +8,21 @@ names the parameter, what it may be and what it was.
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, TypeAlias, TypeVar, cast, get_args, overload
 
 import numpy as np
+
+from .._numerics.arrays import FloatArray
+
+Auto: TypeAlias = Literal["auto"]
+RankRule: TypeAlias = Literal["auto", "elbow", "gavish-donoho"]
+Rank: TypeAlias = int | float | RankRule
+Threshold: TypeAlias = float | Sequence[float] | FloatArray | Auto
+
+# As `options`, this makes a check return ``int | Auto`` rather than ``int | str``.
+AUTO: tuple[Auto] = ("auto",)
+
+_Option = TypeVar("_Option", bound=str | None)
 
 
 class _ParameterError(ValueError, TypeError):
@@ -41,17 +53,56 @@ def is_option(value: Any, options: Sequence[str | None]) -> bool:
     return (value is None or isinstance(value, str)) and value in options
 
 
+@overload
 def check_integer(
-    name: str, value: Any, *, minimum: int = 1, options: Sequence[str | None] = ()
-) -> Any:
-    """Return an integer of at least `minimum`, or one of `options`."""
+    name: str, value: Any, *, minimum: int = ..., maximum: float = ...
+) -> int: ...
+@overload
+def check_integer(
+    name: str,
+    value: Any,
+    *,
+    minimum: int = ...,
+    maximum: float = ...,
+    options: Sequence[_Option],
+) -> int | _Option: ...
+def check_integer(
+    name: str,
+    value: Any,
+    *,
+    minimum: int = 1,
+    maximum: float = math.inf,
+    options: Sequence[str | None] = (),
+) -> int | str | None:
+    """Return an integer from `minimum` to `maximum`, or one of `options`."""
     if is_option(value, options):
         return value
     if not is_integer(value) or value < minimum:
         refuse(name, value, f"an integer of at least {minimum}", *map(repr, options))
+    if value > maximum:
+        refuse(name, value, f"at most {maximum}")
     return int(value)
 
 
+@overload
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    minimum: float = ...,
+    maximum: float = ...,
+    exclude_minimum: bool = ...,
+) -> float: ...
+@overload
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    minimum: float = ...,
+    maximum: float = ...,
+    exclude_minimum: bool = ...,
+    options: Sequence[_Option],
+) -> float | _Option: ...
 def check_number(
     name: str,
     value: Any,
@@ -60,7 +111,7 @@ def check_number(
     maximum: float = math.inf,
     exclude_minimum: bool = False,
     options: Sequence[str | None] = (),
-) -> Any:
+) -> float | str | None:
     """Return a finite float from `minimum` to `maximum`, or one of `options`."""
     if is_option(value, options):
         return value
@@ -75,7 +126,7 @@ def check_number(
     return float(value)
 
 
-def check_option(name: str, value: Any, options: Sequence[str | None]) -> Any:
+def check_option(name: str, value: Any, options: Sequence[_Option]) -> _Option:
     """Return `value`, which must be one of `options`."""
     if not is_option(value, options):
         refuse(name, value, *map(repr, options))
@@ -94,11 +145,11 @@ def check_dt(value: Any) -> float | None:
     return check_number("dt", value, exclude_minimum=True, options=[None])
 
 
-def check_rank(value: Any) -> int | float | str:
+def check_rank(value: Any) -> Rank:
     """Return a number of coordinates, a share of the energy or the name of a rule."""
-    rules = ["auto", "elbow", "gavish-donoho"]
+    rules = get_args(RankRule)
     if is_option(value, rules):
-        return str(value)
+        return cast(RankRule, str(value))
     if is_integer(value) and value >= 1:
         return int(value)
     if is_number(value) and 0 < value < 1:
@@ -106,7 +157,7 @@ def check_rank(value: Any) -> int | float | str:
     refuse("rank", value, "a positive integer", "a share in (0, 1)", *map(repr, rules))
 
 
-def check_threshold(value: Any) -> Any:
+def check_threshold(value: Any) -> float | FloatArray | Auto:
     """Return "auto", one threshold, or an array with one for each equation."""
     if is_option(value, ["auto"]):
         return value

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.extras import import_extra
-from .._core.params import check_dt, check_integer, refuse
+from .._core.params import AUTO, check_dt, check_integer, refuse
 from .._core.warn import warn
 from .._havok import HAVOKModel
 from .._input import Record, check_plausible, read_record, require_length
@@ -169,7 +169,7 @@ def identify_modes(
     >>> modes.shape[0].real.round(1)
     array([1., 1.])
     """
-    n_modes = check_integer("n_modes", n_modes, options=["auto"])
+    n_modes = check_integer("n_modes", n_modes, options=AUTO)
     record = read_record(X, dt=_given_dt(dt, model))
     check_plausible(record)
     wanted = 0 if n_modes == "auto" else n_modes
