@@ -23,3 +23,18 @@ __all__ = [
     "plotting",
 ]
 __version__ = "0.1.0"
+
+_LATE = {
+    "DelaySINDy": "._sindy",
+    "ForecastPipeline": "._pipeline",
+    "LinearModel": "._core.linear",
+    "ModalFeatures": "._modes.features",
+    "ModeTracks": "._modes.tracks",
+    "track_modes": "._modes.tracks",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LATE:
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module(_LATE[name], __name__), name)

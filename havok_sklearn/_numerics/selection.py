@@ -1,0 +1,34 @@
+"""How an "auto" chooses: the simplest candidate that the record confirms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import FloatArray
+
+# An RMS error within this share of the least is as good as the least: a record of a
+# few thousand rows can't tell errors apart more finely.
+MARGIN = 0.02
+
+
+def simplest(errors: Sequence[float], sizes: Sequence[Any]) -> int:
+    """Return the place of the smallest candidate that is within `MARGIN` of the best.
+
+    `errors` are RMS errors over many steps, and NaN or infinite for a run that
+    diverged. `sizes` are numbers or tuples; of equal sizes the lower error wins.
+    """
+    known: FloatArray = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+    confirmed = np.flatnonzero(known <= (1 + MARGIN) * known.min()).tolist()
+    return min(confirmed, key=lambda place: (sizes[place], known[place]))
+
+
+def selection_table(
+    candidates: Sequence[Mapping[str, Any]], chosen: int, **figures: Sequence[Any]
+) -> dict[str, Any]:
+    """Return the candidates and their `figures` in the layout of ``cv_results_``."""
+    table: dict[str, Any] = {"params": np.array([dict(each) for each in candidates])}
+    for name in candidates[0] if candidates else ():
+        table[f"param_{name}"] = np.array([each[name] for each in candidates])
+    table |= {name: np.array(values) for name, values in figures.items()}
+    return table | {"chosen": np.arange(len(candidates)) == chosen}
