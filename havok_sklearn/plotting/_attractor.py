@@ -53,8 +53,9 @@ class AttractorDisplay(Display):
             )
         path = read_record(model.coordinates(X)).stacked()[:, :3].copy()
         # Leaving out the warm-up rows also breaks the line between segments.
+        warm_up = max((model.n_delays_ - 1) * model.embedder_.lag, 1)
         for span in read_record(X).spans:
-            path[span][: max(model._model.span - 1, 1)] = np.nan
+            path[span][:warm_up] = np.nan
         active = np.zeros(len(path), dtype=bool)
         if model.n_forcing_:
             events = model.events(X)

@@ -71,7 +71,12 @@ def check_index(name: str, index: Any, count: int) -> int:
 
 def time_unit(model: Any) -> str:
     """Return the unit that a model counts time in."""
-    return "s" if model._timed or model.dt_ != 1 else "sample"
+    return "sample" if model.dt is None and model.dt_ == 1 else "s"
+
+
+def frequency_unit(model: Any) -> str:
+    """Return the unit of a model's frequencies."""
+    return "Hz" if time_unit(model) == "s" else "1/sample"
 
 
 def whole_numbers(axis: Any) -> None:

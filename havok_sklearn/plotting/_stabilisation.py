@@ -7,11 +7,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from .._core.warn import held_warnings
 from .._havok import HAVOKModel
-from .._havok.setup import Settings, Workspace
+from .._input import read_record, split_columns
 from .._numerics.arrays import BoolArray, ComplexArray, FloatArray
-from .._numerics.statespace import lives_in_noise
-from ._display import BLUE, COMPACT, GREY, RED, Display, fitted, whole_numbers
+from ._display import (
+    BLUE,
+    COMPACT,
+    GREY,
+    RED,
+    Display,
+    fitted,
+    frequency_unit,
+    whole_numbers,
+)
 
 
 @dataclass(eq=False)
@@ -54,7 +63,7 @@ class StabilisationDisplay(Display):
         ranks: Sequence[int] | None = None,
         ax: Any = None,
     ) -> Self:
-        """Refit a HAVOKModel without forcing at several ranks, from one decomposition.
+        """Refit a HAVOKModel without forcing at several ranks.
 
         Parameters
         ----------
@@ -73,27 +82,27 @@ class StabilisationDisplay(Display):
             The display.
         """
         model, X = fitted(cls, estimator, (HAVOKModel,), X)
+        record = read_record(X, dt=model.dt_)
+        states, _ = split_columns(model.controls, record.n_channels, record.names)
         if ranks is None:
-            highest = min(
-                max(2 * model.rank_, 20), model.n_delays_ * len(model._states)
-            )
+            highest = min(max(2 * model.rank_, 20), model.n_delays_ * len(states))
             ranks = range(min(2, highest), highest + 1, 2)
         ranks = sorted(ranks)
         trial = clone(model).set_params(
             n_delays=model.n_delays_, n_forcing=0, threshold=0.0, closure=None
         )
-        work = Workspace(trial, X, None, widest=max(ranks))
-        eigenvalues, noise = [], []
-        for rank in ranks:
-            trial._fit(Settings.of(trial.set_params(rank=rank)), work, replay=True)
-            values, vectors = np.linalg.eig(trial.A_)
-            eigenvalues.append(values)
-            noise.append(lives_in_noise(vectors, trial._n_signal))
-        longest = max(work.record.segments, key=len)[:, work.states]
-        unit = "Hz" if trial._timed else "1/sample"
-        return cls(ranks, eigenvalues, noise, *_density(longest, trial.dt_), unit).plot(
-            ax
-        )
+        with held_warnings():  # most of these ranks are wrong on purpose
+            eigenvalues = [
+                trial.set_params(rank=rank).fit(X).eigenvalues_ for rank in ranks
+            ]
+        frequency, power = _density(max(record.segments, key=len)[:, states], model.dt_)
+        floor = np.median(power) + 15
+        noise = [
+            np.interp(abs(values) / (2 * np.pi), frequency, power) < floor
+            for values in eigenvalues
+        ]
+        unit = frequency_unit(model)
+        return cls(ranks, eigenvalues, noise, frequency, power, unit).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = np.concatenate(self.eigenvalues)
