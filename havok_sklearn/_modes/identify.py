@@ -1,14 +1,14 @@
 """Modal analysis of a free response."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import clone
 
-from .._core.extras import import_extra
+from .._core.modes import Modes, modes_of_motion
 from .._core.params import AUTO, check_dt, check_integer, refuse
 from .._core.warn import warn
 from .._havok import HAVOKModel
@@ -26,94 +26,8 @@ from .._numerics.modal.search import MISFIT, search
 from .._numerics.modal.varpro import Fit, Piece
 from ..exceptions import FitWarning, HavokWarning
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _MIN_ROWS = 8
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Modes:
-    """The oscillating modes of a record, by rising frequency.
-
-    Mode k adds ``(amplitude[k] * shape[k] * exp(eigenvalue[k] * t + 1j *
-    phase[k])).real`` to the channels, with t in seconds from the first row.
-    :func:`identify_modes` makes these objects; ``len`` gives the number of modes.
-
-    Attributes
-    ----------
-    frequency : ndarray of shape (n_modes,)
-        Undamped natural frequency in Hz.
-    damping_ratio : ndarray of shape (n_modes,)
-        Share of critical damping; negative for a mode that grows.
-    eigenvalue : complex ndarray of shape (n_modes,)
-        In continuous time, with a positive imaginary part.
-    amplitude, phase : ndarray of shape (n_modes,)
-        At the first row, in the channel where the mode is largest: in its units, and
-        in radians. Of several recordings, in the one where the mode is strongest.
-    shape : complex ndarray of shape (n_modes, n_channels)
-        Each channel's motion relative to that largest one, whose entry is 1.
-    frequency_std, damping_ratio_std : ndarray of shape (n_modes,)
-        Standard errors. NaN, after a warning, where the record can't back them.
-    explained : float
-        Share of the variance, summed over the channels, that damped sinusoids and
-        plain decays explain.
-    channels : list
-        The column labels of a frame, else the column numbers.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from havok_sklearn import identify_modes
-    >>> t = np.arange(500) * 0.01
-    >>> modes = identify_modes(3 * np.exp(-0.1 * t) * np.cos(2 * t), dt=0.01)
-    >>> len(modes), modes.damping_ratio.round(5), modes.amplitude.round(5)
-    (1, array([0.04994]), array([3.]))
-    """
-
-    frequency: FloatArray
-    damping_ratio: FloatArray
-    eigenvalue: ComplexArray
-    amplitude: FloatArray
-    phase: FloatArray
-    shape: ComplexArray
-    frequency_std: FloatArray
-    damping_ratio_std: FloatArray
-    explained: float
-    channels: list[Any]
-
-    def __len__(self) -> int:
-        return len(self.frequency)
-
-    def __repr__(self) -> str:
-        count = f"{len(self)} mode{'s' * (len(self) != 1)}"
-        lines = [f"Modes: {count}, {self.explained:.2%} of the variance explained"]
-        if len(self):
-            lines.append(f"   {'frequency (Hz)':^24}{'damping ratio':^24}amplitude")
-        lines += [
-            f"{k:<3}{self.frequency[k]:>11.6g} ± {self.frequency_std[k]:<10.2g}"
-            f"{self.damping_ratio[k]:>11.4g} ± {self.damping_ratio_std[k]:<10.2g}"
-            f"{self.amplitude[k]:>9.4g}"
-            for k in range(len(self))
-        ]
-        return "\n".join(lines)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return a pandas table with a row for each mode.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A column for each array, and a ``shape_<channel>`` for each channel.
-        """
-        pandas = import_extra("pandas", "Modes.to_frame")
-        names = ["frequency", "frequency_std", "damping_ratio", "damping_ratio_std"]
-        names += ["amplitude", "phase", "eigenvalue"]
-        columns = {name: getattr(self, name) for name in names}
-        for channel, shape in zip(self.channels, self.shape.T, strict=True):
-            columns[f"shape_{channel}"] = shape
-        return pandas.DataFrame(columns).rename_axis("mode")
 
 
 def identify_modes(
@@ -302,17 +216,12 @@ def _report(
     motion = np.zeros((len(estimates), len(scales)), dtype=np.complex128)
     for row, each in zip(motion, estimates, strict=True):
         row[scales > 0] = each.motion * scales[scales > 0]
-    # Of channels that tie, as in a symmetric structure, rounding must not pick one.
-    leading = np.argmax((1 - 1e-6) * abs(motion).max(axis=1) <= abs(motion).T, axis=0)
-    largest = motion[np.arange(len(motion)), leading]
     columns = list(range(record.n_channels))
-    return Modes(
-        frequency=abs(eigenvalue) / (2 * np.pi),
-        damping_ratio=-eigenvalue.real / abs(eigenvalue),
-        eigenvalue=eigenvalue,
-        amplitude=abs(largest),
-        phase=np.angle(largest),
-        shape=motion / largest[:, None],
+    return modes_of_motion(
+        eigenvalue,
+        motion,
+        dt=dt,
+        excitation="free",
         frequency_std=np.array([e.radius_std for e in estimates]) / (2 * np.pi * dt),
         damping_ratio_std=np.array(
             [e.angle_std * np.sin(np.angle(e.pole)) for e in estimates]
