@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import all_or_nothing, check_channels
-from .._core.linear import LinearDynamicalModel, StateSpace
+from .._core.linear import AffineSystem, LinearDynamicalModel, StateSpace
 from .._core.params import check_dt, check_flag, check_integer, check_number
 from .._core.warn import warn
 from .._input import (
@@ -534,3 +534,22 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
     def _state_space(self) -> StateSpace:
         return *state_space(*coefficients(self._dynamics)), self.dt_
+
+    def _history(self, X: Any) -> FloatArray:
+        if X is not None:
+            return self._read(X).tail
+        order = np.argsort(self._states + self._inputs)
+        return history(self._dynamics)[::-1, order]
+
+    def _affine_system(self) -> AffineSystem:
+        slopes, offsets = coefficients(self._dynamics)
+        A, B, C, D = state_space(slopes, offsets)
+        n = len(self._inputs)
+        return AffineSystem(A, B[:, :n], C, D[:, :n], offsets @ C, 0 * offsets)
+
+    def _state_after(self, history: FloatArray) -> FloatArray:
+        system, n_delays = self._affine_system(), self._settings["n_delays"]
+        rows = history[np.maximum(np.arange(-n_delays, 0), -len(history))]
+        state = np.r_[rows[:, self._states].ravel(), rows[:-1, self._inputs].ravel()]
+        step = system.A @ state + system.B @ rows[-1, self._inputs]
+        return step + system.state_offset
