@@ -1,16 +1,23 @@
-"""The normalised mean absolute error, and a scorer for searches."""
+"""Errors of forecasts, scorers for searches, and the likeness of mode shapes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import final_step
 from ._core.model import DynamicalModel
-from ._core.scoring import SCORE_FLOOR, scored_rows
-from ._input import read_record, read_target
-from ._numerics.arrays import FloatArray
+from ._core.scoring import SCORE_FLOOR, r2, scored_rows
+from ._core.warn import held_warnings
+from ._input import read_record, read_target, split_columns, take_rows
+from ._modes import Modes
+from ._numerics.arrays import ComplexArray, FloatArray
 
-__all__ = ["neg_nmae_scorer", "nmae"]
+__all__ = ["free_run_scorer", "mac", "neg_nmae_scorer", "nmae"]
+
+# The history that benchmarks of system identification give a free run, in rows.
+_HISTORY = 50
 
 
 def nmae(y_true: Any, y_pred: Any) -> float:
@@ -88,6 +95,139 @@ def neg_nmae_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     else:
         truth, estimate = _tabular_pairs(estimator, X, y)
     return float(np.fmax(-_nmae(truth, estimate), SCORE_FLOOR))
+
+
+def free_run_scorer(estimator: Any, X: Any, y: Any = None) -> float:
+    """Score a model by R² of one forecast of X, from its first rows and its controls.
+
+    Pass this as ``scoring`` to a search. One step ahead, nearly any model of a finely
+    sampled plant scores 0.9999; in a free run, only a good one does.
+
+    The first tenth of X is the history, but at least 50 rows and at most half. It is
+    the same for every model, so that all are judged on the same rows. The run starts
+    anew in each recording and after each gap. One that diverges scores -1e12.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted dynamical model, alone or within a search or Pipeline.
+    X : array-like, or list of recordings
+        The record to score on, with the columns of `fit`.
+    y : None
+        Ignored: the run is compared with the states of X.
+
+    Returns
+    -------
+    float
+        R² of the rows after the history, averaged over the states.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.signal import lfilter
+    >>> from havok_sklearn import HAVOKModel
+    >>> from havok_sklearn.metrics import free_run_scorer
+    >>> u = np.random.default_rng(0).normal(size=1000)
+    >>> X = np.c_[lfilter([0, 1], [1, -1.6, 0.9], u), u]
+    >>> model = HAVOKModel(10, 2, controls=[1]).fit(X[:600])
+    >>> round(free_run_scorer(model, X[600:]), 6)
+    1.0
+    """
+    runs = [
+        run
+        for recording in read_record(X, timed=False).sources
+        for run in _free_runs(*final_step(estimator, recording))
+    ]
+    if not runs:
+        raise ValueError(
+            "X has no two complete rows in succession, so nothing can be forecast."
+        )
+    truth, estimate = (np.vstack(rows) for rows in zip(*runs, strict=True))
+    return r2(truth, estimate, None)
+
+
+def mac(a: Any, b: Any) -> Any:
+    """Return the modal assurance criterion: ``|aᴴb|² / (aᴴa bᴴb)``.
+
+    It is 1 for shapes that differ only by a factor, and 0 for orthogonal ones.
+
+    Parameters
+    ----------
+    a, b : array-like of shape (n_channels,) or (n_modes, n_channels), or Modes
+        Real or complex shapes, one in each row. The channels of two :class:`Modes`
+        are matched by name.
+
+    Returns
+    -------
+    float or ndarray of shape (n_modes_a, n_modes_b)
+        The criterion for each pair. A single shape gives no axis.
+
+    References
+    ----------
+    Allemang and Brown (1982), "A correlation coefficient for modal vector analysis",
+    Proceedings of the 1st International Modal Analysis Conference.
+
+    Examples
+    --------
+    >>> from havok_sklearn.metrics import mac
+    >>> round(mac([1, 2], [-2j, -4j]), 6)
+    1.0
+    >>> mac([[1, 1], [1, -1]], [[1, 1], [1, 0]]).round(6)
+    array([[1. , 0.5],
+           [0. , 0.5]])
+    """
+    first = _unit_shapes(a, "a")
+    second = _unit_shapes(b, "b")
+    if first.shape[-1] != second.shape[-1]:
+        raise ValueError(
+            f"The shapes of a have {first.shape[-1]} channel(s), but those of b have "
+            f"{second.shape[-1]}. Each shape is a row."
+        )
+    named = isinstance(a, Modes) and isinstance(b, Modes)
+    if named and set(a.channels) == set(b.channels) and a.channels != b.channels:
+        second = second[:, [b.channels.index(name) for name in a.channels]]
+    criterion = np.minimum(np.abs(first.conj() @ second.T) ** 2, 1.0)
+    return criterion if criterion.ndim else float(criterion)
+
+
+def _free_runs(model: Any, X: Any) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """Yield the states after the history of each segment, and their forecast."""
+    if not isinstance(model, DynamicalModel):
+        check_is_fitted(model)
+        raise TypeError(f"free_run_scorer needs a model that forecasts, got {model!r}.")
+    record = model._read(X)
+    names = getattr(model, "feature_names_in_", record.names)
+    states, controls = split_columns(model.controls, record.n_channels, names)
+    for start, segment in zip(record.starts, record.segments, strict=True):
+        n_known = min(max(len(segment) // 10, _HISTORY), len(segment) // 2)
+        if not n_known:
+            continue
+        history = take_rows(X, np.arange(start, start + n_known))
+        rest = segment[n_known:]
+        plan = rest[:, controls] if controls else None
+        # As in `score`, the figure itself tells of a run that diverges.
+        with held_warnings():
+            forecast = model.forecast(len(rest), history, plan)
+        yield rest[:, states], np.asarray(forecast).reshape(len(rest), -1)
+
+
+def _unit_shapes(given: Any, name: str) -> ComplexArray:
+    shapes = np.asarray(given.shape if isinstance(given, Modes) else given, complex)
+    if shapes.ndim not in (1, 2) or not shapes.shape[-1]:
+        raise ValueError(
+            f"{name} must be one shape, or one in each row, got an array of shape "
+            f"{shapes.shape}."
+        )
+    peaks = np.abs(shapes).max(axis=-1, keepdims=True)
+    undefined = ~(np.isfinite(peaks) & (peaks > 0))
+    if undefined.any():
+        raise ValueError(
+            f"Shape {np.argmax(undefined)} of {name} is zero throughout or not finite, "
+            "so it has no direction."
+        )
+    # Scaled first: the squares of 1e-160 or 1e160 are not floats.
+    shapes = shapes / peaks
+    return shapes / np.linalg.norm(shapes, axis=-1, keepdims=True)
 
 
 def _tabular_pairs(estimator: Any, X: Any, y: Any) -> tuple[FloatArray, FloatArray]:
