@@ -1,0 +1,313 @@
+"""The standard deviation of a forecast, from errors on rows that a model hadn't seen.
+
+The model forecasts from many rows of its record, which gives the RMS error at each
+step. Those errors are too small, as the model was fitted to the same rows. So a twin is
+fitted to the first three quarters, and the errors are widened by how much worse it
+does on the last quarter.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypedDict
+
+import numpy as np
+
+from .._input import Record
+from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.bands import geometric_grid, interpolate, optimism, rms, std_of_steps
+from .._numerics.linalg import one_blas_thread
+from ..exceptions import ForecastWarning
+from .warn import held_warnings, warn
+
+# The newest values of a record that are kept for the calibration: half a megabyte.
+_KEPT_VALUES = 2**16
+# The twin is nearly as good as the model, and still leaves rows to judge it on.
+_FITTED_SHARE = 0.75
+# n independent errors give their RMS to 1 / sqrt(2 n): 3% here, and 12% in a warm-up.
+_ORIGINS = 512
+_WARM_UP_ORIGINS = 32
+# The cost grows with both; beyond them the errors follow a power law.
+_LONGEST_RUN = 512
+_LONGEST_WARM_UP = 128
+# Values of forecasts that are held at once: 32 MB.
+_BATCH = 2**22
+
+
+class Forecaster(NamedTuple):
+    """A fitted model, on arrays in measurement units with the columns of X.
+
+    ``forecast(histories, plans)`` takes n histories of 1 to `span` rows, and controls
+    of shape (n, n_steps, n_controls). It returns states of shape (n, n_steps,
+    n_states). ``predict(segment)`` returns the 2-D rows of the model's ``predict``.
+    """
+
+    forecast: Callable[[list[FloatArray], FloatArray], FloatArray]
+    predict: Callable[[FloatArray], FloatArray]
+
+
+# Fits a twin to some segments and their y, if any. It may raise a ValueError.
+Refit = Callable[[list[FloatArray], list[FloatArray] | None], Forecaster]
+
+
+class ErrorTable(TypedDict):
+    """RMS errors by the rows of history, `ages`, and by the `steps` ahead."""
+
+    ages: IntArray
+    steps: IntArray
+    forecast: FloatArray  # (ages, steps, states)
+    predict: FloatArray  # (ages, targets)
+    held_out: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The newest rows that a model was fitted to, and how it reads them.
+
+    `targets` holds the y of each segment, or is None. `span` is the rows of a full
+    history, and `share` the part of all fitted rows that the segments hold.
+    """
+
+    segments: list[FloatArray]
+    targets: list[FloatArray] | None
+    states: Sequence[int]
+    controls: Sequence[int]
+    span: int
+    horizon: int
+    share: float = 1.0
+
+    @classmethod
+    def of(
+        cls,
+        record: Record,
+        target: Record | None,
+        states: Sequence[int],
+        controls: Sequence[int],
+        span: int,
+        horizon: int,
+    ) -> Self:
+        """Copy the end of a record."""
+        y = None if target is None else target.stacked()
+        targets = None if y is None else [y[rows] for rows in record.spans]
+        whole = cls(record.segments, targets, states, controls, span, horizon)
+        wanted = max(_KEPT_VALUES // record.n_channels, 4 * (span + horizon), _ORIGINS)
+        return whole.between(max(whole.n_rows - wanted, 0), whole.n_rows)
+
+    @property
+    def n_rows(self) -> int:
+        """Rows in all segments."""
+        return sum(map(len, self.segments))
+
+    def between(self, start: int, stop: int) -> Self:
+        """Return a copy of some rows, counted through all segments."""
+
+        def cut(parts: list[FloatArray]) -> list[FloatArray]:
+            pieces, first = [], 0
+            for part in parts:
+                if first < stop and first + len(part) > start:
+                    pieces.append(part[max(start - first, 0) : stop - first].copy())
+                first += len(part)
+            return pieces
+
+        return replace(
+            self,
+            segments=cut(self.segments),
+            targets=None if self.targets is None else cut(self.targets),
+            share=self.share * (stop - start) / max(self.n_rows, 1),
+        )
+
+
+class Bands:
+    """Gives standard deviations, and measures the errors when first asked for one."""
+
+    def __init__(
+        self, source: Callable[[], ErrorTable | None] | ErrorTable | None
+    ) -> None:
+        """Take a function that calls `calibrate`, or a stored `table`."""
+        self._source = source
+
+    @property
+    def table(self) -> ErrorTable | None:
+        """The errors as plain data for a pickle; None where there are none."""
+        source = self._source
+        if callable(source):
+            # This also frees the rows that the function holds.
+            self._source = source = source()
+        return source
+
+    def of_forecast(self, history: FloatArray, n_steps: int) -> FloatArray:
+        """Return the standard deviation of each state in the rows after `history`."""
+        table = self._usable_table()
+        age = np.array([len(history)])
+        by_step = interpolate(table["ages"], table["forecast"], age)[0]
+        return std_of_steps(table["steps"], by_step, n_steps)
+
+    def of_predict(self, record: Record) -> FloatArray:
+        """Return the standard deviation of each row of ``predict``; NaN in gaps."""
+        table = self._usable_table()
+        ages = table["ages"]
+        by_age = interpolate(ages, table["predict"], np.arange(1, ages[-1] + 1))
+        if np.isnan(table["predict"]).any():
+            raise ValueError(
+                "return_std needs rows to measure errors on, but no fitted row has "
+                "both a full window and a target. Fit on a longer record."
+            )
+        return record.map(
+            lambda x: by_age[np.minimum(np.arange(len(x)), len(by_age) - 1)],
+            by_age.shape[1],
+        )
+
+    def _usable_table(self) -> ErrorTable:
+        table = self.table
+        if table is None:
+            raise ValueError(
+                "return_std needs errors on the fitted rows, and this model has none: "
+                "it was stored by havok_sklearn 0.1, or its record is too short. Refit "
+                "it, on more rows than one window."
+            )
+        if not table["held_out"]:
+            warn(
+                "The record is too short to hold rows out of the fit, so the standard "
+                "deviation comes from the fit's own errors and is too small. Fit on "
+                "more rows, or with fewer delays.",
+                ForecastWarning,
+            )
+        return table
+
+
+def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | None:
+    """Measure the errors of `model`; None if no row follows a full history."""
+    room = max(map(len, sample.segments), default=0) - sample.span
+    if room < 1:
+        return None
+    # Half of the room, so that the last step still has many origins.
+    steps = geometric_grid(min(max(room // 2, 1), _LONGEST_RUN), 1.15)
+    warm_up = min(sample.span - 1, _LONGEST_WARM_UP)
+    short = geometric_grid(warm_up, 2.0) if warm_up else np.zeros(0, dtype=np.intp)
+    with one_blas_thread(), held_warnings(), np.errstate(all="ignore"):
+        forecast = rms(_forecast_errors(sample, model, steps, [sample.span], _ORIGINS))
+        predict = rms(_predict_errors(sample, model))[np.newaxis]
+        if warm_up:
+            early = _forecast_errors(sample, model, steps, short, _WARM_UP_ORIGINS)
+            forecast = np.vstack([np.fmax(rms(early), forecast), forecast])
+            early = _warm_up_errors(sample, model, short)
+            predict = np.vstack([np.fmax(rms(early), predict), predict])
+        factors = _optimism(sample, model, refit, steps)
+        if factors is not None:
+            forecast[:] = np.fmax(forecast, forecast[-1] * factors[0])
+            predict[:] = np.fmax(predict, predict[-1] * factors[1])
+    return ErrorTable(
+        ages=np.append(short, sample.span),
+        steps=steps,
+        forecast=forecast,
+        predict=predict,
+        held_out=factors is not None,
+    )
+
+
+def _optimism(
+    sample: Sample, model: Forecaster, refit: Refit, steps: IntArray
+) -> tuple[FloatArray, FloatArray] | None:
+    """Return how much larger the errors of forecast and predict are on unseen rows."""
+    cut = int(_FITTED_SHARE * sample.n_rows)
+    fitted = sample.between(0, cut)
+    # The first history may reach into the fitted rows, as that of any forecast does.
+    held = sample.between(max(cut - sample.span, 0), sample.n_rows)
+    room = max(map(len, held.segments)) - sample.span
+    if room < 1:
+        return None
+    try:
+        twin = refit(fitted.segments, fitted.targets)
+    except ValueError:
+        return None
+    near = steps[steps <= max(room // 2, 1)]
+    seen, unseen = (
+        _forecast_errors(held, each, near, [sample.span], _ORIGINS // 2)[:, 0]
+        for each in (model, twin)
+    )
+    by_step = interpolate(near, optimism(seen, unseen, sample.share), steps)
+    seen, unseen = (_predict_errors(held, each) for each in (model, twin))
+    return by_step, optimism(seen, unseen, sample.share)
+
+
+def _origins(sample: Sample, count: int) -> list[tuple[int, int]]:
+    """Return the segment and first forecast row of evenly spread full histories."""
+    rooms = np.array([max(len(x) - sample.span, 0) for x in sample.segments])
+    ends = np.cumsum(rooms)
+    # Multiples of the golden ratio spread evenly, and lock on to no period of the data.
+    spread = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
+    places = (
+        np.arange(ends[-1])
+        if ends[-1] <= count
+        else np.unique((spread * ends[-1]).astype(np.intp))
+    )
+    # The longest run is among them, so that every step has an error.
+    places = np.union1d(places, (ends - rooms)[np.argmax(rooms)])
+    numbers = np.searchsorted(ends, places, side="right")
+    rows = places - (ends - rooms)[numbers] + sample.span
+    return list(zip(numbers.tolist(), rows.tolist(), strict=True))
+
+
+def _forecast_errors(
+    sample: Sample,
+    model: Forecaster,
+    steps: IntArray,
+    ages: Sequence[int] | IntArray,
+    count: int,
+) -> FloatArray:
+    """Return errors of shape (origins, ages, steps, states); NaN past a segment."""
+    n_states = len(sample.states)
+    ahead = np.arange(steps[-1])
+    count = min(count, max(_BATCH // (len(ages) * len(steps) * n_states), 16))
+    runs = [
+        (sample.segments[number], row, age)
+        for number, row in _origins(sample, count)
+        for age in ages
+    ]
+    size = max(_BATCH // (sample.segments[0].shape[1] * (len(ahead) + sample.span)), 1)
+    errors = []
+    for first in range(0, len(runs), size):
+        batch = runs[first : first + size]
+        later = np.array([x.take(row + ahead, 0, mode="clip") for x, row, _ in batch])
+        histories = [x[row - age : row] for x, row, age in batch]
+        forecasts = model.forecast(histories, later[:, :, sample.controls])
+        truth = later[:, steps - 1][:, :, sample.states]
+        truth[np.array([row + steps > len(x) for x, row, _ in batch])] = np.nan
+        errors.append(_misses(forecasts[:, steps - 1], truth))
+    return np.vstack(errors).reshape(-1, len(ages), len(steps), n_states)
+
+
+def _predict_errors(sample: Sample, model: Forecaster) -> FloatArray:
+    """Return the errors of ``predict`` on the rows that have a full history."""
+    errors = [
+        _misses(model.predict(x), _truth(sample, number))[sample.span - 1 :]
+        for number, x in enumerate(sample.segments)
+        if len(x) >= sample.span
+    ]
+    return np.vstack(errors)
+
+
+def _warm_up_errors(sample: Sample, model: Forecaster, ages: IntArray) -> FloatArray:
+    """Return the errors of ``predict``, of shape (origins, ages, targets)."""
+    errors = []
+    for number, row in _origins(sample, _WARM_UP_ORIGINS):
+        start = row - sample.span
+        rows = slice(start, start + ages[-1] + sample.horizon)
+        estimate = model.predict(sample.segments[number][rows])
+        errors.append(_misses(estimate, _truth(sample, number, rows))[ages - 1])
+    return np.array(errors)
+
+
+def _truth(sample: Sample, number: int, rows: slice = slice(None)) -> FloatArray:
+    """Return what ``predict`` estimates on some rows of a segment."""
+    if sample.targets is not None:
+        return sample.targets[number][rows]
+    x = sample.segments[number][rows]
+    truth = np.full((len(x), len(sample.states)), np.nan)
+    later = x[sample.horizon :, sample.states]
+    truth[: len(later)] = later
+    return truth
+
+
+def _misses(estimate: FloatArray, truth: FloatArray) -> FloatArray:
+    """Return the errors: NaN without a truth, and infinite for a run that diverged."""
+    return np.where(np.isnan(estimate), np.inf, estimate) - truth

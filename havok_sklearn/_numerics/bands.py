@@ -1,0 +1,69 @@
+"""Tables of a forecast's RMS error, and the standard deviation that they give."""
+
+import numpy as np
+
+from .arrays import FloatArray, IntArray
+
+# The error of a double integrator under noise grows as step**1.5. A faster rise is
+# the start of a curve that flattens, and is not continued.
+_STEEPEST = 1.5
+
+
+def geometric_grid(last: int, ratio: float) -> IntArray:
+    """Return whole numbers from 1 to `last` that grow by about `ratio`, or by 1."""
+    count = int(np.ceil(np.log(last) / np.log(ratio))) + 1
+    return np.unique(np.rint(np.geomspace(1, last, count)).astype(np.intp))
+
+
+def rms(errors: FloatArray) -> FloatArray:
+    """Return the RMS over the first axis. NaN is left out, and nothing gives NaN."""
+    known = ~np.isnan(errors)
+    sizes = np.where(known, np.abs(errors), 0.0)
+    # Scaled first: the squares of 1e-160 or 1e160 are not floats.
+    peak = sizes.max(axis=0, initial=0.0)
+    unit = np.where((peak > 0) & (peak < np.inf), peak, 1.0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return unit * np.sqrt(np.sum((sizes / unit) ** 2, axis=0) / known.sum(axis=0))
+
+
+def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
+    """Return the factor by which errors on new rows exceed those on fitted rows.
+
+    `seen` and `unseen` are errors on the same rows, of a model that was fitted to them
+    and of one that was not. What the rows have in common cancels in the ratio, so few
+    of them suffice. The excess variance falls as 1 / rows fitted (Akaike's final
+    prediction error), so it shrinks to the `share` of the record that was at hand.
+    """
+    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        excess = (rms(unseen) / rms(seen)) ** 2 - 1
+    excess = np.where(rms(seen) > 0, excess, 0.0)
+    return np.sqrt(1 + share * np.maximum(excess, 0.0))
+
+
+def interpolate(grid: IntArray, table: FloatArray, places: IntArray) -> FloatArray:
+    """Return the rows of `table` at `places`, as power laws between those of `grid`.
+
+    Places beyond the grid get its last row.
+    """
+    position = np.interp(np.log(places), np.log(grid), np.arange(len(grid)))
+    below = position.astype(np.intp)
+    above = np.minimum(below + 1, len(grid) - 1)
+    weight = (position - below).reshape(-1, *[1] * (table.ndim - 1))
+    with np.errstate(invalid="ignore"):
+        between = table[below] ** (1 - weight) * table[above] ** weight
+    return np.where(np.isnan(between), np.inf, between)
+
+
+def std_of_steps(steps: IntArray, table: FloatArray, n_steps: int) -> FloatArray:
+    """Return the error at the steps 1 to `n_steps`, from a `table` of it at `steps`.
+
+    Past the table, the error grows by the power law of its last two octaves.
+    """
+    wanted = np.arange(1, n_steps + 1)
+    last = int(steps[-1])
+    earlier = interpolate(steps, table, np.array([max(last // 4, 1)]))[0]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        power = np.log(table[-1] / earlier) / np.log(last / max(last // 4, 1))
+    power = np.clip(np.nan_to_num(power), 0.0, _STEEPEST)
+    growth = np.maximum(wanted / last, 1.0)[:, np.newaxis] ** power
+    return interpolate(steps, table, wanted) * growth
