@@ -55,6 +55,12 @@ def check_columns(estimator: Any, data: Any, values: Any, *, reset: bool) -> Non
     """
     is_frame = library_of(data) is not None and len(data.shape) == 2
     fitted = getattr(estimator, "feature_names_in_", None)
+    # Without names there is only a number to keep, and scikit-learn takes its time.
+    if not is_frame and fitted is None:
+        if reset:
+            estimator.n_features_in_ = values.shape[1]
+        if getattr(estimator, "n_features_in_", None) == values.shape[1]:
+            return
     try:
         validate_data(
             estimator, data if is_frame else values, reset=reset, skip_check_array=True

@@ -108,6 +108,11 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         record, truth, estimate = self._aligned(X, y)
         weights = check_sample_weight(sample_weight, record.n_rows)
         rows = scored_rows(record, truth)
+        if weights is not None and not weights[rows].any():
+            raise ValueError(
+                f"sample_weight is zero for each of the {rows.sum()} rows that can be "
+                "scored; the others are gaps or lack a target."
+            )
         # Without gaps the rows form one run, which needs no copy.
         first, count = int(np.argmax(rows)), int(rows.sum())
         kept = (

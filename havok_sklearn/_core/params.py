@@ -22,6 +22,11 @@ Threshold: TypeAlias = float | Sequence[float] | FloatArray | Auto
 # As `options`, this makes a check return ``int | Auto`` rather than ``int | str``.
 AUTO: tuple[Auto] = ("auto",)
 
+# Limits far above any real need, so that a slip is refused before it runs for hours.
+MAX_HORIZON = 10**6  # each row of `predict` may cost this many steps
+MAX_VALUES = 2**28  # numbers in a forecast: 2 GiB
+MAX_MODES = 128  # a joint fit costs the square of the modes, and its search the cube
+
 _Option = TypeVar("_Option", bound=str | None)
 
 
@@ -143,6 +148,25 @@ def check_flag(name: str, value: Any) -> bool:
 def check_dt(value: Any) -> float | None:
     """Return the sampling interval in seconds, or None."""
     return check_number("dt", value, exclude_minimum=True, options=[None])
+
+
+def check_horizon(value: Any) -> int:
+    """Return the number of rows that `predict` looks ahead."""
+    return check_integer("horizon", value, maximum=MAX_HORIZON)
+
+
+def check_n_steps(value: Any, n_channels: int = 1) -> int:
+    """Return the number of rows of a forecast that has `n_channels` columns."""
+    most = MAX_VALUES // n_channels
+    # A live loop comes here at every step, so the usual case skips the slower checks.
+    if type(value) is int and 1 <= value <= most:
+        return value
+    return check_integer("n_steps", value, maximum=most)
+
+
+def check_n_modes(value: Any) -> int | Auto:
+    """Return a number of modes, or "auto"."""
+    return check_integer("n_modes", value, maximum=MAX_MODES, options=AUTO)
 
 
 def check_rank(value: Any) -> Rank:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import all_or_nothing, check_channels
 from .._core.linear import LinearDynamicalModel, StateSpace
-from .._core.params import check_flag, check_integer, check_number
+from .._core.params import check_flag, check_n_steps, check_number
 from .._embedder import HankelEmbedder
 from .._input import Layout, Record, frame_after, read_future_controls, require_length
 from .._numerics import statespace
@@ -234,7 +234,7 @@ class HAVOKModel(LinearDynamicalModel):
             The states in measurement units, with the index of a frame continued.
         """
         check_is_fitted(self)
-        n_steps = check_integer("n_steps", n_steps)
+        n_steps = check_n_steps(n_steps, len(self._states))
         history, layout = self._tail, self._layout
         if X is not None:
             record = self._read(X)

@@ -7,6 +7,7 @@ from typing import Any
 from .._core.params import (
     check_dt,
     check_flag,
+    check_horizon,
     check_integer,
     check_number,
     check_option,
@@ -91,7 +92,7 @@ class Workspace:
     def __init__(self, model: Any, X: Any, y: Any, *, widest: int = 0) -> None:
         self.lag = check_integer("lag", model.lag)
         self.center = check_flag("center", model.center)
-        self.horizon = check_integer("horizon", model.horizon)
+        self.horizon = check_horizon(model.horizon)
         self.record = record = read_record(X, dt=check_dt(model.dt))
         check_plausible(record)
         self.target = None if y is None else read_target(y, record)

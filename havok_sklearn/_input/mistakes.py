@@ -1,12 +1,24 @@
 """Records that are too short, or that look like a mistake."""
 
+import re
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .._core.warn import warn
+from .._numerics.arrays import FloatArray
 from ..exceptions import InputWarning
 from .record import Record
 
-_TIME_NAMES = {"t", "time", "times", "timestamp", "seconds", "sec", "datetime"}
+# "t", "t [s]", "t_ms" and "Time (s)", but not the temperatures "T" and "T_motor".
+_TIME_NAME = re.compile(
+    r"\s*(t\s*$|(?i:t[\W_]+[mµun]?s(ec)?\b"
+    r"|(time(s|stamp)?|datetime|elapsed|sec(onds)?)(?![a-z])))"
+)
+# Fewer rows hold no more than one oscillation with its noise: they are no record.
+_FEWEST_SNAPSHOTS = 8
+# Noise rises this many times in a row once in 20! tries.
+_FEWEST_TICKS = 20
 
 
 def require_length(record: Record, n_rows: int, needed_by: str) -> None:
@@ -31,13 +43,7 @@ def require_length(record: Record, n_rows: int, needed_by: str) -> None:
 
 def check_plausible(record: Record) -> None:
     """Point out the likely mistakes in a whole record that is about to be fitted."""
-    n_rows = max(map(len, record.recordings))
-    if record.n_channels >= max(50, 5 * n_rows):
-        raise ValueError(
-            f"X has {n_rows} sample(s) of {record.n_channels} channels, which looks "
-            "like channels × time. Rows are time here: pass the transpose, X.T, or "
-            "for several recordings a list of 2-D arrays."
-        )
+    _check_not_transposed(record)
     if record.segments and _gap_share(record) > 0.5:
         warn(
             f"X is mostly gaps: {_gap_share(record):.0%} of its rows hold NaN and are "
@@ -76,21 +82,71 @@ def _gap_share(record: Record) -> float:
     return 1 - sum(map(len, record.segments)) / record.n_rows
 
 
-def _check_no_time_column(record: Record) -> None:
-    """Refuse a rising column named as time; warn of any other even ramp."""
-    rows = max(record.segments, key=len)[:10_000]
-    if len(rows) < 20:
+def _check_not_transposed(record: Record) -> None:
+    """Tell a few sensors laid along the rows from a field that has many channels."""
+    n_rows = max(map(len, record.recordings))
+    if record.n_channels < max(50, 5 * n_rows):
         return
-    steps = np.diff(rows, axis=0)
-    for j in np.flatnonzero((steps > 0).all(axis=0)).tolist():
-        label = record.names[j] if record.names else j
-        step = np.median(steps[:, j])
-        mend = (
-            f"Column {label!r} of X looks like a time column: it rises by {step:g} a "
-            "row. Make it the index with set_index, or drop it and pass dt."
-        )
-        first_word = str(label).lower().replace("_", " ").replace("[", " ").split()[:1]
-        if _TIME_NAMES.intersection(first_word):
-            raise ValueError(mend)
-        if np.mean(np.abs(steps[:, j] / step - 1) < 0.01) > 0.9:
-            warn(mend, InputWarning)
+    message = (
+        f"X has {n_rows} sample(s) of {record.n_channels} channels, which looks like "
+        "channels × time. Rows are time here: pass the transpose, X.T, or for several "
+        "recordings a list of 2-D arrays."
+    )
+    if n_rows < _FEWEST_SNAPSHOTS and not record.several:
+        raise ValueError(message)
+    if not record.segments:
+        return
+    x = max(record.segments, key=len)
+    if len(x) >= 2 * _FEWEST_SNAPSHOTS:
+        # A field is smooth both ways, so only rows that follow no law give it away.
+        down = _unpredictable_share(x[:256, :: max(record.n_channels // 64, 1)])
+        if down < 0.25 or _unpredictable_share(x[:16, :1024].T) > down / 2:
+            return
+    elif record.n_rows >= 2 * _FEWEST_SNAPSHOTS:
+        return
+    warn(message, InputWarning)
+
+
+def _unpredictable_share(x: FloatArray) -> float:
+    """Return the share of variance that one autoregression down all columns leaves."""
+    x = x - x.mean(axis=0)
+    if not x.any():
+        return 0.0
+    order = min(len(x) // 3, 12)
+    windows = sliding_window_view(x / np.abs(x).max(), order + 1, axis=0)
+    rows = windows.reshape(-1, order + 1)
+    gram = rows.T @ rows
+    weights = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
+    return float(1 - weights @ gram[:-1, -1] / (gram[-1, -1] or 1.0))
+
+
+def _check_no_time_column(record: Record) -> None:
+    """Warn of a column that rises like a clock, or that rises and is named as one."""
+    rows = max(record.segments, key=len)[:10_000]
+    if len(rows) < _FEWEST_TICKS:
+        return
+    # A few rows spread over the record rule out nearly every channel.
+    probe = rows[:: len(rows) // _FEWEST_TICKS]
+    rising = np.flatnonzero((probe[1:] > probe[:-1]).all(axis=0))
+    names = record.names
+    # Many channels of a slow field rise, and a clock stands at either end of a table.
+    for j in (rising if len(rising) <= 16 else rising[[0, -1]]).tolist():
+        label = names[j] if names else j
+        if _TIME_NAME.match(str(label)) or _ticks_evenly(rows[:, j]):
+            step = (rows[-1, j] - rows[0, j]) / (len(rows) - 1)
+            warn(
+                f"Column {label!r} of X looks like a time column: it rises by {step:g} "
+                "a row. Make it the index with set_index, or drop it and pass dt.",
+                InputWarning,
+            )
+
+
+def _ticks_evenly(column: FloatArray) -> bool:
+    """Tell whether nearly all steps are equal, or their jitter never adds up."""
+    steps = np.diff(column)
+    usual = np.median(steps)
+    if np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9:
+        return True
+    off_line = column - np.linspace(column[0], column[-1], len(column))
+    # A smooth curve also stays near its chord if it is short, but has no jitter.
+    return bool(np.ptp(off_line) < min(4 * steps.mean(), 8 * np.diff(steps).std()))

@@ -10,7 +10,7 @@ import numpy as np
 from .._numerics.arrays import FloatArray, IntArray
 from . import frames
 from .timebase import read_clock, same_dt
-from .values import to_float
+from .values import surely_finite, to_float
 
 
 @dataclass(frozen=True)
@@ -238,6 +238,8 @@ def _check_alike(
 
 def _unbroken(values: FloatArray, breaks: IntArray | None) -> list[tuple[int, int]]:
     """Return the first and past-the-last row of each stretch without NaN or break."""
+    if (breaks is None or not len(breaks)) and surely_finite(values):
+        return [(0, len(values))]
     gap = np.asarray(np.isnan(values).any(axis=1))
     cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
     cuts.update([] if breaks is None else breaks.tolist())

@@ -1,5 +1,6 @@
 """Any container of real numbers as a float64 array, with NaN for what is missing."""
 
+import math
 import re
 from numbers import Real
 from typing import Any
@@ -34,8 +35,7 @@ def to_float(data: Any, name: str) -> FloatArray:
             f"{name} is empty: found 0 {what} (shape={values.shape}) while a minimum "
             "of 1 is required."
         )
-    infinite = np.isinf(values)
-    if infinite.any():
+    if not surely_finite(values) and (infinite := np.isinf(values)).any():
         place = np.argwhere(infinite)[0]
         column = f", column {place[1]}" if values.ndim == 2 else ""
         raise ValueError(
@@ -43,6 +43,13 @@ def to_float(data: Any, name: str) -> FloatArray:
             f"{place[0]}{column}. Replace it with NaN to mark a gap."
         )
     return values
+
+
+def surely_finite(values: FloatArray) -> bool:
+    """Tell in one pass, without a mask, that no value is NaN or infinite."""
+    # The sum of huge values overflows, which only sends them to the slower checks.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return math.isfinite(values.sum())
 
 
 def read_table(data: Any, name: str = "X") -> FloatArray:
@@ -62,7 +69,7 @@ def _from_frame(frame: Any, name: str) -> FloatArray:
         return _from_series(frame, name)
     if library_of(frame) == "polars":
         columns = frame.get_columns()
-    elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in frame.dtypes):
+    elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes)):
         return np.asarray(frame, dtype=np.float64)
     else:
         columns = [column for _, column in frame.items()]

@@ -11,7 +11,14 @@ from sklearn.utils import Bunch
 
 from .._core.params import check_number, check_option
 from .._numerics.arrays import FloatArray
-from ._common import Seed, check_sampling, check_vector, measure, sorted_eigenvalues
+from ._common import (
+    MAX_SAMPLES,
+    Seed,
+    check_sampling,
+    check_vector,
+    measure,
+    sorted_eigenvalues,
+)
 from ._solvers import Monomial, solve_linear, solve_polynomial
 
 _DURATION = 5 * 2 * np.pi / 0.8  # five periods of the default tone
@@ -193,6 +200,11 @@ def _excitation(settings: Bunch) -> tuple[FloatArray, FloatArray]:
     if settings.force is not None:
         return np.empty(0), check_vector("force", settings.force, settings.n_samples)
     omega = check_vector("omega", settings.omega)
+    if settings.n_samples is None and settings.dt < _DURATION / MAX_SAMPLES:
+        raise ValueError(
+            f"dt={settings.dt:g} makes more than {MAX_SAMPLES} samples of the default "
+            f"{_DURATION:g} s. Give n_samples."
+        )
     n_samples = settings.n_samples or math.ceil(_DURATION / settings.dt)
     return omega if settings.force_amplitude else omega[:0], np.zeros(n_samples)
 

@@ -11,10 +11,13 @@ from .._numerics.arrays import ComplexArray, FloatArray
 
 Seed = int | np.random.RandomState | None
 
+# A record this long fills 10 GB or more, with its clean copy and its truth.
+MAX_SAMPLES = 10**8
+
 
 def check_sampling(n_samples: int, dt: float, noise: float) -> None:
     """Check the three arguments that every dataset has."""
-    check_integer("n_samples", n_samples)
+    check_integer("n_samples", n_samples, maximum=MAX_SAMPLES)
     check_number("dt", dt, exclude_minimum=True)
     check_number("noise", noise)
 

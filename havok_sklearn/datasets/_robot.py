@@ -7,7 +7,7 @@ from sklearn.utils import Bunch, check_random_state
 
 from .._core.params import check_integer, check_number
 from .._numerics.arrays import FloatArray
-from ._common import Seed
+from ._common import MAX_SAMPLES, Seed
 
 _DT = 0.002
 # Two links of this length (m) in a horizontal plane, with a point mass (kg) at the end
@@ -58,7 +58,7 @@ def make_robot(
     >>> robot.data.shape, robot.controls
     ((1000, 6), [4, 5])
     """
-    check_integer("n_samples", n_samples)
+    check_integer("n_samples", n_samples, maximum=MAX_SAMPLES)
     check_integer("encoder_bits", encoder_bits, options=[None])
     check_number("dither", dither)
     noise = dither * check_random_state(random_state).standard_normal((n_samples, 2))

@@ -249,7 +249,7 @@ def test_values_that_are_not_real_numbers_are_named_alike_everywhere(data, messa
 def test_likely_mistakes_name_their_mend(solve):
     with pytest.raises(ValueError, match=r"channels × time.*X\.T"):
         solve(X.T)
-    with pytest.raises(ValueError, match=r"'Time \[s\]'.*set_index"):
+    with pytest.raises(InputWarning, match=r"'Time \[s\]'.*set_index"):
         solve(FRAME.assign(**{"Time [s]": T}))
     with pytest.raises(InputWarning, match=r"Column 0 .*time column.*pass dt"):
         solve(np.c_[T, X])
