@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.base import all_or_nothing, check_channels
 from .._core.linear import LinearDynamicalModel, StateSpace
 from .._core.params import check_flag, check_n_steps, check_number
+from .._core.readout import apply_readout
 from .._embedder import HankelEmbedder
 from .._input import Layout, Record, frame_after, read_future_controls, require_length
 from .._numerics import statespace
@@ -25,7 +26,6 @@ from .._projector import SVDProjector, coordinate_names
 from .._regressor import DEFAULT_TOLERANCE, SparseLinearRegressor
 from . import checks
 from .closure import as_function, fit_closure
-from .readout import apply_readout
 from .setup import Settings, Workspace
 
 

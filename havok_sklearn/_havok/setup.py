@@ -15,6 +15,7 @@ from .._core.params import (
     check_threshold,
     refuse,
 )
+from .._core.readout import fit_readout
 from .._input import (
     check_plausible,
     read_record,
@@ -31,7 +32,6 @@ from .._numerics.havok.decomposition import Decomposition
 from .._numerics.havok.derivatives import REACH
 from .._numerics.havok.dynamics import Scheme
 from .._numerics.havok.window import choose_delays, choose_delays_with_controls
-from .readout import fit_readout
 
 _MAX_UPSAMPLE = 1000
 
