@@ -1,0 +1,225 @@
+"""The transformers of a ForecastPipeline, as one invertible map of rows."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ._input import Layout, Record, frame_after
+from ._numerics.arrays import FloatArray
+
+# The rows on which the transformers are tried out.
+_N_PROBES = 64
+# As a share of a column's spread, what an inverse may miss: a QuantileTransformer's
+# only interpolates, while a missing inverse is off by the whole spread.
+_INVERSE_ERROR = 0.01
+# As such a share, what single precision may change in a result that should stay.
+_ROUNDING = 1e-5
+
+
+class Learned(TypedDict):
+    """What `Transforms` knows beside its transformers, as plain data."""
+
+    library: str
+    sample: FloatArray
+    image: FloatArray
+    lost: FloatArray
+    mixes: bool
+
+
+@dataclass(frozen=True)
+class Transforms:
+    """Fitted transformers that treat each row on its own, applied one after the other.
+
+    Attributes
+    ----------
+    steps : dict
+        The transformers, by name.
+    library : str
+        Whose frames go to a transformer that was fitted on named columns.
+    sample, image : ndarray
+        A row of the record, and its transform. Where only the states or only the
+        controls are known, these fill the other columns.
+    lost : ndarray
+        The RMS of what each column loses on its way there and back.
+    mixes : bool
+        Whether a column's transform depends on other columns.
+    """
+
+    steps: dict[str, Any]
+    library: str
+    sample: FloatArray
+    image: FloatArray
+    lost: FloatArray
+    mixes: bool
+
+    def forward(self, rows: FloatArray, name: str = "X") -> FloatArray:
+        """Return the transformed rows; a gap stays a gap."""
+        complete = ~np.isnan(rows).any(axis=1)
+        images = np.full((len(rows), len(self.image)), np.nan)
+        if complete.any():
+            passing = rows[complete]
+            for label, step in self.steps.items():
+                passing = _apply(step, "transform", passing, self.library)
+                _check_finite(label, passing, complete, name)
+            images[complete] = passing
+        return images
+
+    def inverse(self, states: FloatArray, controls: list[int]) -> FloatArray:
+        """Return the raw states for transformed ones; NaN for a row that isn't finite."""
+        finite = np.isfinite(states).all(axis=1)
+        raw = np.full((len(states), len(self.sample) - len(controls)), np.nan)
+        if finite.any():
+            rows = np.tile(self.image, (finite.sum(), 1))
+            rows[:, np.delete(np.arange(rows.shape[1]), controls)] = states[finite]
+            for step in reversed(self.steps.values()):
+                rows = _apply(step, "inverse_transform", rows, self.library)
+            raw[finite] = np.delete(rows, controls, axis=1)
+        return raw
+
+    def spread(
+        self, states: FloatArray, std: FloatArray, controls: list[int]
+    ) -> FloatArray:
+        """Return the standard deviation of the raw states, for errors of size `std`.
+
+        It is half the raw distance between ``states - std`` and ``states + std``,
+        which is exact for a scaler. Errors that the inverse mixes count as independent.
+        """
+        parts = np.eye(states.shape[1]) if self.mixes else [1.0]
+        total = np.delete(self.lost, controls)
+        for part in parts:
+            high = self.inverse(states + part * std, controls)
+            low = self.inverse(states - part * std, controls)
+            total = np.hypot(total, (high - low) / 2)
+        return np.where(np.isinf(std).any(axis=1, keepdims=True), np.inf, total)
+
+
+def fit_transforms(
+    steps: dict[str, Any],
+    record: Record,
+    controls: list[int],
+    params: dict[str, dict[str, Any]],
+) -> Learned:
+    """Fit the transformers to the complete rows, and refuse those that won't serve."""
+    library = record.layout["library"] or "pandas"
+    complete = ~np.isnan(record.stacked()).any(axis=1)
+    raw = rows = record.stacked()[complete]
+    probes = np.unique(np.linspace(0, len(raw) - 1, _N_PROBES, dtype=int))
+    mixes = False
+    for label, step in steps.items():
+        if not hasattr(step, "inverse_transform"):
+            raise TypeError(
+                f"The step {label!r} has no inverse_transform, so forecasts can't be "
+                f"brought back to raw units: got {step!r}."
+            )
+        step.fit(_named(rows.copy(), record.names, library), None, **params[label])
+        images = _apply(step, "transform", rows.copy(), library)
+        if len(images) != len(rows):
+            raise _not_row_wise(label)
+        _check_finite(label, images, complete, "X")
+        mixes |= _try_out(label, step, rows[probes], images[probes], controls, library)
+        rows = images
+    learned = Learned(
+        library=library,
+        sample=raw[0].copy(),
+        image=rows[0].copy(),
+        lost=np.zeros(raw.shape[1]),
+        mixes=mixes,
+    )
+    if rows.shape[1] < raw.shape[1]:
+        back = Transforms(steps, **learned).inverse(rows, [])
+        learned["lost"] = np.sqrt(np.mean((back - raw) ** 2, axis=0))
+    return learned
+
+
+def _try_out(
+    label: str,
+    step: Any,
+    rows: FloatArray,
+    images: FloatArray,
+    controls: list[int],
+    library: str,
+) -> bool:
+    """Check a step on rows whose `images` are known, and tell if it mixes columns."""
+
+    def forward(x: FloatArray) -> FloatArray:
+        return _apply(step, "transform", x.copy(), library)
+
+    def leaves_alone(columns: Any) -> bool:
+        """Tell whether the images of `columns` stay when the other columns change."""
+        others_changed = np.where(columns, rows, np.roll(rows, 1, axis=0))
+        after = forward(others_changed)
+        return _agree(after[:, columns], images[:, columns], _ROUNDING)
+
+    if not _agree(forward(rows[::-2]), images[::-2], _ROUNDING, images):
+        raise _not_row_wise(label)
+
+    kept = images.shape == rows.shape
+    back = _apply(step, "inverse_transform", images.copy(), library)
+    # Of a step that drops columns, only what it keeps can come back.
+    narrower = images.shape[1] < rows.shape[1] and back.shape == rows.shape
+    again, wanted = (forward(back), images) if narrower else (back, rows)
+    if not _agree(again, wanted, _INVERSE_ERROR):
+        raise ValueError(
+            f"The inverse_transform of the step {label!r} doesn't give its input back, "
+            "so forecasts would be in wrong units. A FunctionTransformer needs its "
+            "inverse_func."
+        )
+
+    places = np.arange(rows.shape[1])
+    is_control = np.isin(places, controls)
+    if controls and not (
+        kept and leaves_alone(is_control) and leaves_alone(~is_control)
+    ):
+        raise ValueError(
+            f"The step {label!r} mixes the controls with the states, or moves their "
+            "columns, so a plan can't be transformed on its own. With controls, use "
+            "steps that keep each column to itself, such as scalers."
+        )
+    # Any two columns differ in some bit of their places.
+    halves = [places >> bit & 1 == 1 for bit in range((len(places) - 1).bit_length())]
+    return not (kept and all(leaves_alone(h) and leaves_alone(~h) for h in halves))
+
+
+def _agree(
+    found: FloatArray, wanted: FloatArray, share: float, whole: FloatArray | None = None
+) -> bool:
+    """Tell whether two tables differ by no more than a `share` of a column's spread."""
+    whole = wanted if whole is None else whole
+    # A constant column has no spread, only a level to be rounded.
+    size = np.ptp(whole, axis=0) + _ROUNDING * np.abs(whole).max()
+    return found.shape == wanted.shape and bool(
+        np.all(np.mean(np.abs(found - wanted), axis=0) <= share * size)
+    )
+
+
+def _apply(step: Any, method: str, rows: FloatArray, library: str) -> FloatArray:
+    """Call a transformer, which may write to `rows`, with the names that it knows."""
+    given = _named(rows, getattr(step, "feature_names_in_", None), library)
+    # The callers name a value outside the step's domain better than NumPy's warning.
+    with np.errstate(all="ignore"):
+        return np.array(getattr(step, method)(given), dtype=np.float64)
+
+
+def _named(rows: FloatArray, names: Any, library: str) -> Any:
+    if names is None or len(names) != rows.shape[1]:
+        return rows
+    layout = Layout(library=library, labels=list(names), flat=False, index={})
+    return frame_after(rows, layout, range(len(names)), 1.0)
+
+
+def _check_finite(label: str, images: FloatArray, complete: Any, name: str) -> None:
+    """Refuse NaN from a step, which the model would take for a gap."""
+    if not np.isfinite(images).all():
+        row, column = np.argwhere(~np.isfinite(images))[0]
+        raise ValueError(
+            f"The step {label!r} turns row {np.flatnonzero(complete)[row]} of {name} "
+            f"into {images[row, column]}: a value lies outside its domain."
+        )
+
+
+def _not_row_wise(label: str) -> ValueError:
+    return ValueError(
+        f"The step {label!r} doesn't treat each row on its own, so a forecast can't be "
+        "brought back through it. Filter, difference or embed X beforehand."
+    )
