@@ -367,7 +367,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         if lost.any():
             warn(
                 f"The forecast leaves the range that {list(self._transformers)} can "
-                f"invert at row {np.argmax(lost)}, so {lost.sum()} row(s) aren't finite.",
+                f"invert at row {np.argmax(lost)}: {lost.sum()} row(s) aren't finite.",
                 ForecastWarning,
             )
         if std is None:

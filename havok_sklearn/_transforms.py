@@ -1,11 +1,13 @@
 """The transformers of a ForecastPipeline, as one invertible map of rows."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, TypedDict
 
 import numpy as np
 
-from ._input import Layout, Record, frame_after
+from ._core.filters import kept_filters
+from ._input import Record
 from ._numerics.arrays import FloatArray
 
 # The rows on which the transformers are tried out.
@@ -20,7 +22,6 @@ _ROUNDING = 1e-5
 class Learned(TypedDict):
     """What `Transforms` knows beside its transformers, as plain data."""
 
-    library: str
     sample: FloatArray
     image: FloatArray
     lost: FloatArray
@@ -35,8 +36,6 @@ class Transforms:
     ----------
     steps : dict
         The transformers, by name.
-    library : str
-        Whose frames go to a transformer that was fitted on named columns.
     sample, image : ndarray
         A row of the record, and its transform. Where only the states or only the
         controls are known, these fill the other columns.
@@ -47,7 +46,6 @@ class Transforms:
     """
 
     steps: dict[str, Any]
-    library: str
     sample: FloatArray
     image: FloatArray
     lost: FloatArray
@@ -60,20 +58,20 @@ class Transforms:
         if complete.any():
             passing = rows[complete]
             for label, step in self.steps.items():
-                passing = _apply(step, "transform", passing, self.library)
+                passing = _apply(step, "transform", passing)
                 _check_finite(label, passing, complete, name)
             images[complete] = passing
         return images
 
     def inverse(self, states: FloatArray, controls: list[int]) -> FloatArray:
-        """Return the raw states for transformed ones; NaN for a row that isn't finite."""
+        """Return the raw states for transformed ones; NaN where those aren't finite."""
         finite = np.isfinite(states).all(axis=1)
         raw = np.full((len(states), len(self.sample) - len(controls)), np.nan)
         if finite.any():
             rows = np.tile(self.image, (finite.sum(), 1))
             rows[:, np.delete(np.arange(rows.shape[1]), controls)] = states[finite]
             for step in reversed(self.steps.values()):
-                rows = _apply(step, "inverse_transform", rows, self.library)
+                rows = _apply(step, "inverse_transform", rows)
             raw[finite] = np.delete(rows, controls, axis=1)
         return raw
 
@@ -101,7 +99,8 @@ def fit_transforms(
     params: dict[str, dict[str, Any]],
 ) -> Learned:
     """Fit the transformers to the complete rows, and refuse those that won't serve."""
-    library = record.layout["library"] or "pandas"
+    # scikit-learn handles polars frames only in part, so those stay arrays.
+    names = record.names if record.layout["library"] == "pandas" else None
     complete = ~np.isnan(record.stacked()).any(axis=1)
     raw = rows = record.stacked()[complete]
     probes = np.unique(np.linspace(0, len(raw) - 1, _N_PROBES, dtype=int))
@@ -112,15 +111,15 @@ def fit_transforms(
                 f"The step {label!r} has no inverse_transform, so forecasts can't be "
                 f"brought back to raw units: got {step!r}."
             )
-        step.fit(_named(rows.copy(), record.names, library), None, **params[label])
-        images = _apply(step, "transform", rows.copy(), library)
+        with kept_filters():
+            step.fit(_named(rows.copy(), names), None, **params[label])
+        images = _apply(step, "transform", rows.copy())
         if len(images) != len(rows):
             raise _not_row_wise(label)
         _check_finite(label, images, complete, "X")
-        mixes |= _try_out(label, step, rows[probes], images[probes], controls, library)
+        mixes |= _try_out(label, step, rows[probes], images[probes], controls)
         rows = images
     learned = Learned(
-        library=library,
         sample=raw[0].copy(),
         image=rows[0].copy(),
         lost=np.zeros(raw.shape[1]),
@@ -138,24 +137,27 @@ def _try_out(
     rows: FloatArray,
     images: FloatArray,
     controls: list[int],
-    library: str,
 ) -> bool:
     """Check a step on rows whose `images` are known, and tell if it mixes columns."""
 
     def forward(x: FloatArray) -> FloatArray:
-        return _apply(step, "transform", x.copy(), library)
+        return _apply(step, "transform", x.copy())
 
-    def leaves_alone(columns: Any) -> bool:
-        """Tell whether the images of `columns` stay when the other columns change."""
-        others_changed = np.where(columns, rows, np.roll(rows, 1, axis=0))
-        after = forward(others_changed)
-        return _agree(after[:, columns], images[:, columns], _ROUNDING)
+    def keeps_apart(columns: Any) -> bool:
+        """Tell whether `columns` and the others don't affect each other's images."""
+
+        def recombined(table: FloatArray) -> FloatArray:
+            return np.where(columns, table, np.roll(table, 1, axis=0))
+
+        same_shape = images.shape == rows.shape
+        return same_shape and _agree(
+            forward(recombined(rows)), recombined(images), _ROUNDING
+        )
 
     if not _agree(forward(rows[::-2]), images[::-2], _ROUNDING, images):
         raise _not_row_wise(label)
 
-    kept = images.shape == rows.shape
-    back = _apply(step, "inverse_transform", images.copy(), library)
+    back = _apply(step, "inverse_transform", images.copy())
     # Of a step that drops columns, only what it keeps can come back.
     narrower = images.shape[1] < rows.shape[1] and back.shape == rows.shape
     again, wanted = (forward(back), images) if narrower else (back, rows)
@@ -168,9 +170,7 @@ def _try_out(
 
     places = np.arange(rows.shape[1])
     is_control = np.isin(places, controls)
-    if controls and not (
-        kept and leaves_alone(is_control) and leaves_alone(~is_control)
-    ):
+    if controls and not keeps_apart(is_control):
         raise ValueError(
             f"The step {label!r} mixes the controls with the states, or moves their "
             "columns, so a plan can't be transformed on its own. With controls, use "
@@ -178,7 +178,7 @@ def _try_out(
         )
     # Any two columns differ in some bit of their places.
     halves = [places >> bit & 1 == 1 for bit in range((len(places) - 1).bit_length())]
-    return not (kept and all(leaves_alone(h) and leaves_alone(~h) for h in halves))
+    return not all(map(keeps_apart, halves))
 
 
 def _agree(
@@ -193,19 +193,18 @@ def _agree(
     )
 
 
-def _apply(step: Any, method: str, rows: FloatArray, library: str) -> FloatArray:
+def _apply(step: Any, method: str, rows: FloatArray) -> FloatArray:
     """Call a transformer, which may write to `rows`, with the names that it knows."""
-    given = _named(rows, getattr(step, "feature_names_in_", None), library)
+    given = _named(rows, getattr(step, "feature_names_in_", None))
     # The callers name a value outside the step's domain better than NumPy's warning.
-    with np.errstate(all="ignore"):
+    with kept_filters(), np.errstate(all="ignore"):
         return np.array(getattr(step, method)(given), dtype=np.float64)
 
 
-def _named(rows: FloatArray, names: Any, library: str) -> Any:
+def _named(rows: FloatArray, names: Any) -> Any:
     if names is None or len(names) != rows.shape[1]:
         return rows
-    layout = Layout(library=library, labels=list(names), flat=False, index={})
-    return frame_after(rows, layout, range(len(names)), 1.0)
+    return import_module("pandas").DataFrame(rows, columns=names)
 
 
 def _check_finite(label: str, images: FloatArray, complete: Any, name: str) -> None:

@@ -194,7 +194,10 @@ def test_other_invertible_steps_serve(step):
     X = plant()
     pipeline = behind(step, MODELS[2]).fit(X[:300])
     ahead = pipeline.forecast(100, controls=X[300:])
-    assert r2_score(X[STATES][300:], ahead) > 0.8
+    by_hand = np.array(pipeline[0].transform(X.copy()))
+    by_hand[300:, 1::2] = pipeline[-1].forecast(100, controls=by_hand[300:, [2, 0]])
+    by_hand = pipeline[0].inverse_transform(pd.DataFrame(by_hand, columns=X.columns))
+    assert_allclose(ahead, np.array(by_hand)[300:, 1::2])
     pd.testing.assert_frame_equal(X, plant())
 
 
@@ -296,7 +299,7 @@ def test_it_is_tuned_over_groups_of_recordings_here_and_on_a_cluster():
 
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=1, **settings) as cluster,
+        LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
         Client(cluster) as client,
         joblib.parallel_config("dask"),
     ):

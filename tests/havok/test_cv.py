@@ -1,14 +1,19 @@
+import pickle
+from pathlib import Path
+
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 
 from havok_sklearn import HAVOKModel, HAVOKModelCV
 from havok_sklearn.datasets import make_lorenz
-from havok_sklearn.metrics import neg_nmae_scorer
+from havok_sklearn.metrics import free_run_scorer, neg_nmae_scorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::havok_sklearn.exceptions.FitWarning")
 
@@ -45,6 +50,60 @@ def test_it_finds_what_a_grid_search_finds(X, y, scoring):
     assert_allclose(ours.predict(X), grid.predict(X))
 
 
+SCORERS = {"nmae": neg_nmae_scorer, "run": free_run_scorer}
+RUNS = list(NOISY.reshape(5, -1, 1))
+
+
+def both_scores(model, X, y=None):
+    return {name: scorer(model, X) for name, scorer in SCORERS.items()}
+
+
+@pytest.mark.parametrize(
+    ("scoring", "refit"),
+    [
+        (SCORERS, "run"),
+        (both_scores, "nmae"),
+        (SCORERS, lambda results: int(np.argmin(results["mean_test_nmae"]))),
+        (SCORERS, False),
+        (None, False),
+    ],
+)
+def test_groups_and_several_scores_are_those_of_a_grid_search(scoring, refit):
+    search = {"cv": GroupKFold(2), "scoring": scoring, "refit": refit}
+    grid = {"n_delays": [16], "rank": [3, 6], "threshold": [0.0]}
+    ours = HAVOKModelCV(**grid, **search).fit(RUNS, groups=list("abbac"))
+    theirs = GridSearchCV(HAVOKModel(), grid, **search).fit(RUNS, groups=list("abbac"))
+    assert set(ours.cv_results_) == set(theirs.cv_results_)
+    for key in filter(lambda key: "_test_" in key, theirs.cv_results_):
+        assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=1e-6)
+    for name in "best_index_", "best_params_", "best_score_", "multimetric_":
+        assert getattr(ours, name, None) == pytest.approx(getattr(theirs, name, None))
+    if not refit:
+        with pytest.raises(NotFittedError, match="refit=False"):
+            ours.forecast(1)
+
+
+def test_a_list_of_scorers_needs_refit_to_name_one():
+    search = HAVOKModelCV([16], [3, 6], cv=2, scoring=["r2", "explained_variance"])
+    with pytest.raises(ValueError, match=r"refit.* must be 'r2', .* got True"):
+        search.fit(NOISY[:-1], NOISY[1:])
+    search.set_params(refit="r2").fit(NOISY[:-1], NOISY[1:])
+    assert search.best_score_ == search.cv_results_["mean_test_r2"].max()
+
+
+def test_groups_are_never_ignored():
+    assert HAVOKModelCV([16], [3]).fit(RUNS, groups=list("abbac")).n_splits_ == 3
+    with pytest.raises(ValueError, match=r"each of the 5 recordings.*\(2000,\)"):
+        HAVOKModelCV([16], [3]).fit(RUNS, groups=np.zeros(2000))
+
+
+def test_a_search_stored_in_format_1_can_be_cloned_and_refitted():
+    stored = Path(__file__).parents[1] / "stored" / "format_1.pickle"
+    search = pickle.loads(pickle.loads(stored.read_bytes())["search"][0])
+    assert search.get_params() == HAVOKModelCV([6], [3, 4], cv=2).get_params()
+    assert clone(search).fit(NOISY).best_params_["n_delays"] == 6
+
+
 def test_a_candidate_that_cannot_be_fitted_comes_last():
     with pytest.warns(FitFailedWarning, match="rank=6 needs more than the 4"):
         search = HAVOKModelCV([4], [6, 3], cv=2).fit(NOISY)
@@ -60,6 +119,24 @@ def test_progress_is_drawn_only_when_asked_for(capsys):
     assert capsys.readouterr() == ("", "")
     HAVOKModelCV([8, 16], [3], cv=2, verbose=1).fit(NOISY)
     assert "100% 4/4" in capsys.readouterr().err
+
+
+class WholeListsOnly(joblib.parallel.ThreadingBackend):
+    """As the backends of multiprocessing, Ray and Spark."""
+
+    supports_retrieve_callback = False
+    supports_return_generator = False
+
+
+@pytest.mark.parametrize("backend", ["threading", WholeListsOnly(nesting_level=0)])
+def test_progress_is_drawn_on_any_backend(backend, capsys):
+    search = HAVOKModelCV([8, 16], [3], cv=3, verbose=1)
+    alone = clone(search).set_params(verbose=0).fit(NOISY).cv_results_
+    with joblib.parallel_config(backend, n_jobs=4):
+        search.fit(NOISY)
+    assert_allclose(search.cv_results_["mean_test_score"], alone["mean_test_score"])
+    drawn = capsys.readouterr().err
+    assert all(f" {done}/6" in drawn for done in range(7))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
