@@ -1,0 +1,244 @@
+"""Stochastic subspace identification of one band, with canonical variate weights.
+
+What a window's past tells about its future passes through the state. So the canonical
+correlations between the two give the order, and a shift of the future by one sample
+gives the poles.
+
+References
+----------
+Akaike (1975), Markovian representation of stochastic processes by canonical variables.
+Van Overschee and De Moor (1996), Subspace identification for linear systems.
+Reynders, Pintelon and De Roeck (2008), Uncertainty bounds on modal parameters obtained
+from stochastic subspace identification.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import ComplexArray, FloatArray, IntArray
+from ..hankel.gram import LagGram
+from ..hankel.matrix import Hankel
+from ..hankel.products import WindowFilter
+from .octaves import Band
+
+# The scatter between this many parts of the record gives a standard error to 13%.
+_PARTS = 32
+# Longer windows than this cost time and find no more.
+_MAX_LAGS = 60
+# Poles with more damping describe the forces or the background, and make no peak.
+MAX_DAMPING = 0.2
+
+
+@dataclass(frozen=True)
+class Pole:
+    """A pole in radians per row, with the figures by which it is judged.
+
+    Attributes
+    ----------
+    value : complex
+        The continuous-time eigenvalue.
+    frequency_std, damping_std : float
+        The standard errors of its modulus and of its damping ratio.
+    motion : complex ndarray of shape (n_channels,)
+        Its shape, at the amplitude of a steady tone of the same power.
+    correlation : float
+        Between its coordinate as the past predicts it and as the future shows it.
+    evidence : float
+        How far that correlation stands above chance; 1 is the most that noise gives.
+    skew : float
+        The phase of its power: 0 for a symmetric peak, and π for a dip.
+    prominence : float
+        The spectrum along its shape, over the higher of the valleys on its two sides.
+    fluctuation : float
+        The variance of its power over the squared mean: 1 if random, 0 for a tone.
+    decays : float
+        The length of the record in its time constants.
+    activity : ndarray
+        Its energy in each part of the record.
+    """
+
+    value: complex
+    frequency_std: float
+    damping_std: float
+    motion: ComplexArray
+    correlation: float
+    evidence: float
+    skew: float
+    prominence: float
+    fluctuation: float
+    decays: float
+    activity: FloatArray
+
+    @property
+    def damping(self) -> float:
+        """The damping ratio."""
+        return -self.value.real / abs(self.value)
+
+
+def band_poles(band: Band, low: float, high: float, min_order: int = 0) -> list[Pole]:
+    """Return the oscillating poles of a band that lie between `low` and `high`."""
+    basis, lags = _size(band)
+    if lags < 2 or not basis.size:
+        return []
+    windows = _Windows(band, basis, lags)
+    z, ahead, behind = windows.realise(min_order)
+    values = np.log(z) / band.step + 1j * band.shift
+    wanted = (low < abs(values)) & (abs(values) < high)
+    wanted &= abs(values.real) < MAX_DAMPING * abs(values)
+    return [
+        windows.measure(z[k], ahead[:, k], behind[:, k]) for k in np.flatnonzero(wanted)
+    ]
+
+
+def _chance(width: int, lags: int) -> int:
+    """Return the largest squared canonical correlation of noise, times the windows.
+
+    A random matrix of this size gives ``4 * width * lags``. The rest is for the highest
+    of `lags` random peaks, which noise passes in about one band of a thousand.
+    """
+    return (4 * width + 6) * lags
+
+
+def _size(band: Band) -> tuple[FloatArray, int]:
+    """Return the combinations of channels to use, and the samples in half a window.
+
+    A larger window holds more modes and sees sharper peaks, but it raises the
+    correlations that chance gives. Growing it as the root of the record's length lets
+    both errors fall.
+    """
+    lengths = np.sort([span.stop - span.start for span in band.spans])
+    budget = min(7 * np.sqrt(lengths.sum()), _chance(8, _MAX_LAGS // 2))
+    values, vectors = np.linalg.eigh(band.samples.T @ band.samples / len(band.samples))
+    values = values[::-1]
+    # As many directions as stand out from the noise, with room for 4 to 8 lags.
+    strong = np.sum(values > 4 * np.quantile(values, 0.25))
+    width = max(int(np.clip(strong, min(budget / 40, 8), budget / 20)), 1)
+    width = min(width, int(np.sum(values > 1e-13 * values[0])))
+    typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+    lags = int(min(budget / _chance(width, 1), _MAX_LAGS, typical / 4))
+    return vectors[:, ::-1][:, :width] / np.sqrt(values[:width]), lags
+
+
+class _Windows:
+    """The windows of a band: `lags` samples of past, and one more than that of future."""
+
+    def __init__(self, band: Band, basis: FloatArray, lags: int) -> None:
+        self.band = band
+        self.basis = basis
+        self.lags = lags
+        self.width = basis.shape[1]
+        self.samples = band.samples @ basis
+        spans = [span for span in band.spans if span.stop - span.start > 2 * lags]
+        # The first sample of each window's future.
+        self.now = np.concatenate(
+            [np.arange(s.start + lags, s.stop - lags) for s in spans]
+        )
+        self.chance = _chance(self.width, lags) / len(self.now)
+        hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
+        self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
+        # The ridge is just above the rounding error, for a record without noise.
+        self.moments += 1e-11 * np.eye(len(self.moments))
+        self.whitener = _whitener(self.moments, slice((lags + 1) * self.width))
+
+    def realise(
+        self, min_order: int
+    ) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
+        """Return discrete poles, and the weights that read them off future and past.
+
+        The two coordinates of a pole have the mean product 1.
+        """
+        size = self.lags * self.width
+        future = _whitener(self.moments, slice(size, 2 * size))
+        past = self.whitener[:size, :size]
+        cross = future @ self.moments[size : 2 * size, :size] @ past.T
+        left, correlations, right = linalg.svd(cross)
+        order = max(np.sum(correlations**2 > -np.expm1(-self.chance)), min_order)
+        roots = np.sqrt(correlations[:order])
+        ahead = future.T @ left[:, :order] / roots
+        behind = past.T @ right[:order].T / roots
+        shifted = self.moments[size + self.width :, :size]
+        z, vectors = np.linalg.eig(ahead.T @ shifted @ behind)
+        turning = z.imag > 0
+        dual = np.linalg.inv(vectors)[turning].T
+        return z[turning], ahead @ dual, behind @ vectors[:, turning]
+
+    def measure(self, z: complex, ahead: ComplexArray, behind: ComplexArray) -> Pole:
+        """Follow one pole's coordinates through the record."""
+        band = self.band
+        now = self.now
+        weights = np.c_[ahead, behind].view(np.float64)
+        rows = WindowFilter(weights, self.lags, 1, np.zeros(4))(self.samples)
+        series = rows[:, ::2] + 1j * rows[:, 1::2]
+        future = series[now, 0]
+        past = series[now - self.lags, 1]
+        value = np.log(z) / band.step + 1j * band.shift
+
+        # To first order, the pole's error is the sum of these terms.
+        terms = (
+            (series[now + 1, 0] / z - future) * past / (len(now) * band.step * value)
+        )
+        parts = np.arange(len(now)) * _PARTS // len(now)
+        errors = np.maximum(
+            _scatter(terms, parts), _scatter(terms, band.recording[now])
+        )
+
+        energy = abs(past) ** 2
+        later = abs(future) ** 2
+        shared = min(1 / (energy.mean() * later.mean()), 1 - 1e-12)
+        # Bursts raise the correlations of chance, as if the record were shorter.
+        bursts = max(np.mean(energy * later) * shared / (1 + shared), 1)
+        shape = _mean_product(band.samples, now, past)
+        gain = _mean_product(band.samples, now - 1, future)
+        power = shape @ gain / (z * np.sum(abs(shape) ** 2))
+        return Pole(
+            value=value,
+            frequency_std=errors[0] * abs(value),
+            damping_std=errors[1] * value.imag / abs(value),
+            motion=2 * np.sqrt(abs(power)) * shape * band.scale,
+            correlation=np.sqrt(shared),
+            evidence=-np.log1p(-shared) / (self.chance * bursts),
+            skew=float(np.angle(power)),
+            prominence=self._prominence(z, shape),
+            fluctuation=energy.var() / energy.mean() ** 2,
+            decays=-value.real * band.step * len(now),
+            activity=np.bincount(parts, energy, _PARTS),
+        )
+
+    def _prominence(self, z: complex, shape: ComplexArray) -> float:
+        """Return the height of the peak at `z`, with the other shapes filtered out.
+
+        The spectrum is that of an autoregression on the past, ``1 / (φ* S⁻¹ φ)``.
+        """
+        innovation = self.whitener[-self.width :].reshape(self.width, -1, self.width)
+        taps = innovation @ (shape @ self.basis)
+        half_width = max(-np.log(abs(z)), np.pi / (2 * self.lags))
+        steps = np.linspace(-4, 4, 33)
+        angles = np.clip(np.angle(z) + half_width * steps, 0, np.pi)
+        waves = np.exp(1j * np.outer(np.arange(self.lags + 1), angles))
+        level = 1 / np.sum(abs(taps @ waves) ** 2, axis=0)
+        valley = max(level[steps < 0].min(), level[steps > 0].min())
+        return float(level[len(steps) // 2] / valley)
+
+
+def _whitener(moments: FloatArray, part: slice) -> FloatArray:
+    """Return the inverse Cholesky factor of a diagonal block."""
+    factor = linalg.cholesky(moments[part, part], lower=True)
+    return linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
+
+
+def _mean_product(
+    samples: FloatArray, rows: IntArray, series: ComplexArray
+) -> ComplexArray:
+    """Return the mean of some rows times a series, without copying the rows."""
+    weights = np.zeros((2, len(samples)))
+    weights[:, rows] = series.real, series.imag
+    return np.array([1, 1j]) @ (weights @ samples) / len(rows)
+
+
+def _scatter(terms: ComplexArray, groups: IntArray) -> FloatArray:
+    """Return the standard errors of the real and imaginary parts of a sum of terms."""
+    sums = np.array([np.bincount(groups, part) for part in (terms.real, terms.imag)])
+    count = np.count_nonzero(np.bincount(groups))
+    return np.sqrt(np.sum(sums**2, axis=1) * count / max(count - 1, 1))
