@@ -1,8 +1,8 @@
-"""A record cut into octaves, each at the lowest sampling rate that holds it.
+"""A record at the sampling rate that suits each octave of its spectrum.
 
-A band of the record's cosine transform, transformed back, is that band shifted down to
-zero and sampled anew. A pole keeps its decay and its shape, and no filter adds poles of
-its own. Frequencies are in radians per row throughout.
+The low part of the record's cosine transform, transformed back, is the record sampled
+more slowly. Unlike a filter, that adds no poles of its own, and it leaves the record's
+poles and shapes as they are. Frequencies are in radians per row throughout.
 """
 
 from collections.abc import Sequence
@@ -13,27 +13,30 @@ from scipy import fft
 
 from ..arrays import FloatArray, IntArray
 
-# About ten cycles of the octave's lowest frequency. Fewer tell nothing about damping.
-MIN_SAMPLES = 50
-# A gap of up to this many of a band's samples, about a cycle, is bridged.
-_BRIDGED = 4
+# No model of low order fits the cut in the spectrum, and the misfit pulls on the poles
+# near it. Three times above them, the pull is a small part of their standard error.
+_MARGIN = 3
+# Fewer cycles in the record tell nothing about a mode's damping.
+MIN_CYCLES = 10
+# A gap of up to this many of a band's samples, half a cycle or less, is bridged.
+_BRIDGED = 3
 
 
 @dataclass(frozen=True)
 class Band:
-    """The frequencies from `shift` to ``shift + π / step``, moved down to zero.
+    """The record at one sample in `step` rows, for the search of one octave.
 
-    `samples` lie `step` rows apart. Their channels are divided by `scale`, the level
-    of their background. `spans` are the stretches without a gap, and `recording` holds
-    the number of the recording that each sample belongs to.
+    The channels of `samples` are divided by `scale`, their background in the octave,
+    and `covariance` is theirs within it. `spans` are the stretches without a gap, and
+    `recording` holds the number of the recording that each sample belongs to.
     """
 
     samples: FloatArray
+    step: float
+    scale: FloatArray
+    covariance: FloatArray
     spans: list[slice]
     recording: IntArray
-    scale: FloatArray
-    shift: float
-    step: float
 
 
 class Octaves:
@@ -43,45 +46,48 @@ class Octaves:
         rows = np.vstack(recordings)
         self.ends = np.cumsum([len(each) for each in recordings])
         known = np.flatnonzero(~np.isnan(rows).any(axis=1))
-        edges = np.flatnonzero(np.diff(known) > 1)
-        self.gaps = np.c_[known[edges] + 1, known[edges + 1]]
-        rows = np.array(
-            [np.interp(np.arange(len(rows)), known, x[known]) for x in rows.T]
+        before = np.flatnonzero(np.diff(known) > 1)
+        self.gaps = np.c_[known[before] + 1, known[before + 1]]
+        ticks = np.arange(len(rows))
+        channels = np.array([np.interp(ticks, known, x[known]) for x in rows.T])
+        # A step between two recordings would reach into every octave.
+        steps = channels[:, self.ends[:-1]] - channels[:, self.ends[:-1] - 1]
+        channels[:, self.ends[0] :] -= np.repeat(
+            steps.cumsum(axis=1), np.diff(self.ends), axis=1
         )
-        # A step between two recordings would reach into every band.
-        for end in self.ends[:-1]:
-            rows[:, end:] += (rows[:, end - 1] - rows[:, end])[:, np.newaxis]
-        self.cosines = fft.dct(rows, norm="ortho").T
+        channels -= channels.mean(axis=1, keepdims=True)
+        self.cosines = fft.dct(channels, norm="ortho").T
 
     def edges(self, low: float, high: float) -> FloatArray:
-        """Return the falling edges of the octaves that cover `low` to `high`."""
-        lowest = MIN_SAMPLES * np.pi / (2.5 * len(self.cosines))
-        count = min(np.ceil(np.log2(high / max(low, 1e-300))), np.log2(high / lowest))
-        return high / 2 ** np.arange(max(int(count), 0) + 1)
+        """Return the falling edges of the octaves that cover `low` to `high`.
+
+        Those that would need the record's own sampling rate count as one.
+        """
+        low = max(low, 2 * np.pi * MIN_CYCLES / len(self.cosines))
+        edges = [high]
+        while edges[-1] > low:
+            edges.append(min(edges[-1], np.pi / _MARGIN) / 2)
+        return np.maximum(edges, low)
 
     def band(self, low: float, high: float) -> Band:
-        """Return an octave with its margins, which hold the flanks of its peaks."""
+        """Return the record at the rate that suits `low` to `high`."""
         n_rows = len(self.cosines)
-        first = int(n_rows * low / (2 * np.pi))
-        count = min(
-            fft.next_fast_len(int(n_rows * 1.25 * high / np.pi), True), n_rows - first
-        )
-        cosines = self.cosines[first : first + count]
-        scale = np.median(abs(cosines), axis=0)
-        scale = np.maximum(scale, 1e-8 * abs(cosines).max(axis=0) + 1e-300)
+        first, last = np.ceil(n_rows / np.pi * np.array([low, high])).astype(int)
+        count = min(fft.next_fast_len(_MARGIN * last, real=True), n_rows)
         step = n_rows / count
-        samples = fft.idct(cosines / scale, norm="ortho", axis=0)
+        octave = self.cosines[first - 1 : last]
+        size = abs(self.cosines[:count]).max(axis=0)
+        scale = np.maximum(np.median(abs(octave), axis=0), 1e-8 * size + 1e-300)
+        octave = octave / scale
 
-        long = self.gaps[np.diff(self.gaps)[:, 0] > _BRIDGED * step]
+        long = self.gaps[self.gaps[:, 1] - self.gaps[:, 0] > _BRIDGED * step]
         breaks = np.vstack([long, np.c_[self.ends, self.ends]])
         breaks = np.rint(breaks[np.argsort(breaks[:, 0])] / step).astype(np.intp)
-        spans = list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0]))
-        recording = np.searchsorted(self.ends, step * (np.arange(count) + 0.5))
         return Band(
-            samples,
-            spans,
-            recording,
-            scale / np.sqrt(step),
-            np.pi * first / n_rows,
-            step,
+            samples=fft.idct(self.cosines[:count] / scale, norm="ortho", axis=0),
+            step=step,
+            scale=scale / np.sqrt(step),
+            covariance=octave.T @ octave / len(octave),
+            spans=list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0])),
+            recording=np.searchsorted(self.ends, step * (np.arange(count) + 0.5)),
         )

@@ -26,7 +26,7 @@ from .octaves import Band
 # The scatter between this many parts of the record gives a standard error to 13%.
 _PARTS = 32
 # Longer windows than this cost time and find no more.
-_MAX_LAGS = 60
+_MAX_CHANCE = 1200
 # Poles with more damping describe the forces or the background, and make no peak.
 MAX_DAMPING = 0.2
 
@@ -84,7 +84,7 @@ def band_poles(band: Band, low: float, high: float, min_order: int = 0) -> list[
         return []
     windows = _Windows(band, basis, lags)
     z, ahead, behind = windows.realise(min_order)
-    values = np.log(z) / band.step + 1j * band.shift
+    values = np.log(z) / band.step
     wanted = (low < abs(values)) & (abs(values) < high)
     wanted &= abs(values.real) < MAX_DAMPING * abs(values)
     return [
@@ -109,15 +109,15 @@ def _size(band: Band) -> tuple[FloatArray, int]:
     both errors fall.
     """
     lengths = np.sort([span.stop - span.start for span in band.spans])
-    budget = min(7 * np.sqrt(lengths.sum()), _chance(8, _MAX_LAGS // 2))
-    values, vectors = np.linalg.eigh(band.samples.T @ band.samples / len(band.samples))
+    budget = min(7 * np.sqrt(lengths.sum()), _MAX_CHANCE)
+    values, vectors = np.linalg.eigh(band.covariance)
     values = values[::-1]
     # As many directions as stand out from the noise, with room for 4 to 8 lags.
     strong = np.sum(values > 4 * np.quantile(values, 0.25))
     width = max(int(np.clip(strong, min(budget / 40, 8), budget / 20)), 1)
     width = min(width, int(np.sum(values > 1e-13 * values[0])))
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
-    lags = int(min(budget / _chance(width, 1), _MAX_LAGS, typical / 4))
+    lags = int(min(budget / _chance(width, 1), typical / 4))
     return vectors[:, ::-1][:, :width] / np.sqrt(values[:width]), lags
 
 
@@ -139,7 +139,7 @@ class _Windows:
         hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
         self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
         # The ridge is just above the rounding error, for a record without noise.
-        self.moments += 1e-11 * np.eye(len(self.moments))
+        self.moments += 1e-11 * self.moments.max() * np.eye(len(self.moments))
         self.whitener = _whitener(self.moments, slice((lags + 1) * self.width))
 
     def realise(
@@ -173,7 +173,7 @@ class _Windows:
         series = rows[:, ::2] + 1j * rows[:, 1::2]
         future = series[now, 0]
         past = series[now - self.lags, 1]
-        value = np.log(z) / band.step + 1j * band.shift
+        value = np.log(z) / band.step
 
         # To first order, the pole's error is the sum of these terms.
         terms = (
