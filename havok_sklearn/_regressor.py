@@ -1,6 +1,7 @@
 """Sparse linear regression by sequentially thresholded least squares."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +12,28 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import Estimator, all_or_nothing, check_columns
-from ._core.params import check_flag, check_integer, check_number, check_threshold
+from ._core.filters import kept_filters
+from ._core.params import (
+    Threshold,
+    check_flag,
+    check_integer,
+    check_number,
+    check_threshold,
+)
 from ._core.scoring import check_same_columns, check_sample_weight, r2, scored_rows
 from ._input import read_record, read_table, read_target, to_float
 from ._numerics.arrays import BoolArray, FloatArray
 from ._numerics.linalg import power_of_two, triangular_factor
 from ._numerics.sparse import (
-    CANDIDATES,
+    Block,
     SubsetSolver,
+    largest_within,
     least_squares,
-    pareto_thresholds,
     threshold_path,
 )
 
 DEFAULT_TOLERANCE = 1e-4
 _BLOCK = 4096
-
-Blocks = Callable[[], Iterable[tuple[FloatArray, FloatArray, FloatArray | None]]]
 
 
 class SparseLinearRegressor(RegressorMixin, Estimator):
@@ -39,9 +45,10 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
     Parameters
     ----------
     threshold : float, array-like of shape (n_targets,) or "auto", default=0.0
-        Coefficients smaller than this are dropped. "auto" tries 100 values from 1e-4
-        to 1 for each target, and takes the largest whose nMAE stays below `tolerance`,
-        or 0 if none does.
+        Coefficients smaller than this are dropped. "auto" depends on no units: it
+        scales each column to an RMS of 1, tries 100 values from 1e-4 of the targets'
+        RMS up to all of it, and takes for each target the largest whose nMAE stays
+        below `tolerance`, or 0 if none does.
     alpha : float, default=0.0
         A ridge penalty, as in :class:`~sklearn.linear_model.Ridge`.
     fit_intercept : bool, default=True
@@ -58,7 +65,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
     intercept_ : float or ndarray of shape (n_targets,)
         The intercept.
     threshold_ : ndarray of shape (n_targets,)
-        The threshold of each target.
+        The threshold of each target; with "auto", for the scaled columns.
     threshold_path_ : dict of ndarray
         With ``threshold="auto"``: the candidates as "thresholds", and for each target
         and candidate the "nmae" and the share of non-zero coefficients, "density".
@@ -68,6 +75,11 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         Columns seen in `fit`.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
+
+    References
+    ----------
+    Brunton, Proctor and Kutz (2016), "Discovering governing equations from data by
+    sparse identification of nonlinear dynamical systems", PNAS 113, 3932.
 
     Examples
     --------
@@ -84,7 +96,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
 
     def __init__(
         self,
-        threshold: Any = 0.0,
+        threshold: Threshold = 0.0,
         *,
         alpha: float = 0.0,
         fit_intercept: bool = True,
@@ -133,22 +145,32 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         # The second round recovers what a large offset cost the first.
         for _ in range(2 * fit_intercept):
             shift = np.average(both, axis=0, weights=weights)
-            both, mean = both - shift, mean + shift
+            both -= shift
+            mean += shift
         parts = [slice(start, start + _BLOCK) for start in range(0, len(both), _BLOCK)]
         weighted = [np.sqrt(alpha) * np.eye(n, both.shape[1])]
         weighted += [both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts]
         root = triangular_factor(weighted, both.shape[1])[:n]
 
-        def blocks() -> Iterable[tuple[FloatArray, FloatArray, FloatArray]]:
+        sizes = np.ones(n)
+        if isinstance(self.threshold, str):
+            sizes = np.hypot.reduce(root[:, :n], initial=0) / np.sqrt(weights.sum())
+            sizes[sizes == 0] = 1
+            root[:, :n] /= sizes
+            both[:, :n] /= sizes
+
+        def blocks() -> Iterable[Block]:
             return ((both[part, :n], both[part, n:], weights[part]) for part in parts)
 
         peaks = np.abs(targets[rows]).max(axis=0)
         self._solve(
             root[:, :n], least_squares(root[:, :n], root[:, n:]).T, blocks, peaks
         )
+        self.coef_ /= sizes
         self.intercept_ = mean[n:] - self.coef_ @ mean[:n]
         if flat:
-            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+            self.coef_ = self.coef_[0]
+            self.intercept_ = float(self.intercept_[0])
         return self
 
     def predict(self, X: Any) -> FloatArray:
@@ -198,28 +220,24 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         self,
         root: FloatArray,
         plain: FloatArray,
-        blocks: Blocks,
+        blocks: Callable[[], Iterable[Block]],
         peaks: FloatArray | None = None,
         *,
         replay: bool = False,
     ) -> Self:
         """Threshold the `plain` solution of a problem whose regressors have R `root`.
 
-        `blocks` gives the rows themselves, which only the search reads. With `replay`,
-        pysindy's rule is replayed and not called, which spares a search its overhead.
+        `blocks` gives the rows themselves, which only "auto" reads; it needs columns of
+        like size. With `replay`, pysindy's rule is replayed and not called, which
+        spares a search its overhead.
         """
         threshold = check_threshold(self.threshold)
         tolerance = check_number("tolerance", self.tolerance, exclude_minimum=True)
         max_iter = check_integer("max_iter", self.max_iter)
         solvers = [SubsetSolver(root, coef) for coef in plain]
         if isinstance(threshold, str):
-            errors, density = threshold_path(solvers, blocks(), max_iter, peaks)
-            threshold = pareto_thresholds(errors, tolerance)
-            self.threshold_path_ = {
-                "thresholds": CANDIDATES.copy(),
-                "nmae": errors,
-                "density": density,
-            }
+            self.threshold_path_ = threshold_path(solvers, blocks(), max_iter, peaks)
+            threshold = largest_within(self.threshold_path_, tolerance)
         elif isinstance(threshold, np.ndarray) and len(threshold) != len(plain):
             raise ValueError(
                 f"threshold has {len(threshold)} values, but there are {len(plain)} "
@@ -227,7 +245,8 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
             )
 
         self.threshold_ = np.zeros(len(plain)) + threshold
-        self.coef_, self.n_iter_ = plain.copy(), 1
+        self.coef_ = plain.copy()
+        self.n_iter_ = 1
         for coef, solver, limit in zip(
             self.coef_, solvers, self.threshold_, strict=True
         ):
@@ -239,7 +258,8 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
                 support, rounds = _stlsq(root, solver.target, limit, max_iter)
                 self.n_iter_ = max(self.n_iter_, rounds)
             coef[:] = solver.solve(support)
-        self.n_features_in_, self.intercept_ = root.shape[1], np.zeros(len(plain))
+        self.n_features_in_ = root.shape[1]
+        self.intercept_ = np.zeros(len(plain))
         return self
 
 
@@ -265,21 +285,33 @@ def _stlsq(
     root: FloatArray, target: FloatArray, threshold: float, max_iter: int
 ) -> tuple[BoolArray, int]:
     """Return the support that pysindy finds, and its rounds."""
-    from pysindy import STLSQ  # slow to import, and a threshold of 0 needs none
-
     # pysindy has absolute cut-offs, so both the columns and the threshold go near 1.
-    # Its own refit drops weak directions, and its default ridge deletes true terms.
-    size, unit = power_of_two(np.abs(root).max()), power_of_two(threshold)
-    optimizer = STLSQ(
-        threshold=threshold / unit,
-        alpha=1e-60,
-        max_iter=max_iter,
-        ridge_kw={"solver": "svd"},
-        unbias=False,
-    )
+    size = power_of_two(np.abs(root).max())
+    unit = power_of_two(threshold)
     # A term of its own that always survives keeps pysindy from warning of an empty
     # support; silencing that warning instead would not be safe among threads.
     regressors = block_diag(root / size, 1.0)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
+    with (
+        kept_filters(),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        # pysindy's last refit drops weak directions, and its ridge deletes true terms.
+        optimizer = _optimizer_class()(
+            threshold=threshold / unit, alpha=0.0, max_iter=max_iter, unbias=False
+        )
         optimizer.fit(regressors, np.append(target / size / unit, 2.0))
     return np.asarray(optimizer.ind_[0, :-1]), optimizer.iters
+
+
+@cache
+def _optimizer_class() -> type:
+    from pysindy import STLSQ  # slow to import, and a threshold of 0 needs none
+
+    class ScaledSTLSQ(STLSQ):
+        """STLSQ whose least squares keeps a column however small it is."""
+
+        def _regress(self, x: FloatArray, y: FloatArray, *_: object) -> FloatArray:
+            self.iters += 1
+            return least_squares(np.asarray(x), np.asarray(y))
+
+    return ScaledSTLSQ

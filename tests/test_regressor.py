@@ -1,4 +1,6 @@
+import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pysindy import STLSQ
 from sklearn.linear_model import Ridge
 
-from havok_sklearn import SparseLinearRegressor
+from havok_sklearn import HAVOKModel, SparseLinearRegressor
 from havok_sklearn.metrics import nmae
 
 
@@ -38,9 +40,13 @@ def test_without_a_threshold_it_is_weighted_ridge(problem, alpha):
 def test_the_search_picks_what_a_hundred_plain_runs_would(problem):
     X, y = problem
     model = SparseLinearRegressor("auto", tolerance=2e-3, fit_intercept=False).fit(X, y)
-    candidates = np.logspace(-4, 0, 100)
+    candidates = model.threshold_path_["thresholds"]
+    sizes, scales = (np.sqrt(np.mean(each**2, axis=0)) for each in (X, y))
+    ends = 1e-4 * scales.min(), scales.max()
+    assert_allclose(candidates, np.geomspace(*ends, 101)[:-1], rtol=1e-6)
     for j, target in enumerate(y.T):
-        runs = np.array([plain_stlsq(X, target, each) for each in candidates])
+        runs = np.array([plain_stlsq(X / sizes, target, each) for each in candidates])
+        runs /= sizes
         errors = np.array([nmae(target, X @ coef) for coef in runs])
         best = np.flatnonzero(errors < 2e-3)[-1]
         assert model.threshold_[j] == candidates[best]
@@ -80,3 +86,44 @@ def test_rows_with_nan_are_left_out_and_pass_through(problem):
 def test_thresholds_must_match_the_targets(problem):
     with pytest.raises(ValueError, match="3 values, but there are 2 equations"):
         SparseLinearRegressor([0.1, 0.2, 0.3]).fit(*problem)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e-3, 1e6])
+def test_the_search_depends_on_no_units(problem, unit):
+    X, y = problem
+    columns = np.logspace(-9, 9, 6)
+    plain = SparseLinearRegressor("auto", tolerance=2e-3).fit(X, y)
+    other = SparseLinearRegressor("auto", tolerance=2e-3).fit(X * columns, y * unit)
+    assert_allclose(other.coef_ * columns / unit, plain.coef_, rtol=1e-8)
+    assert not plain.coef_.all()
+
+
+def test_havok_finds_the_same_terms_in_any_unit_of_time():
+    t = np.arange(1000)
+    x = np.exp(-0.002 * t) * (np.cos(0.13 * t) + 0.5 * np.cos(0.44 * t))
+    slow, fast = (
+        HAVOKModel(40, 4, threshold="auto", tolerance=0.01, dt=dt).fit(x)
+        for dt in (1.0, 1e-5)
+    )
+    assert_allclose(fast.coef_ * 1e-5, slow.coef_, rtol=1e-8)
+    assert not slow.coef_.all()
+
+
+@pytest.mark.parametrize("threshold", ["auto", 0.5])
+def test_columns_may_differ_by_more_than_the_precision(threshold):
+    X = np.random.default_rng(0).standard_normal((200, 2)) * [1e8, 1e-8]
+    assert_allclose(SparseLinearRegressor(threshold).fit(X, X[:, 1]).coef_, [0, 1])
+
+
+def test_threads_leave_the_warning_filters_alone(problem):
+    before = list(warnings.filters)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(
+                pool.map(lambda _: SparseLinearRegressor(0.1).fit(*problem), range(64))
+            )
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before

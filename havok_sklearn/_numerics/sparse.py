@@ -1,13 +1,25 @@
 """Thresholded least squares on a compressed problem, and the threshold search."""
 
 from collections.abc import Iterable
+from typing import TypedDict
 
 import numpy as np
 
 from .arrays import BoolArray, FloatArray
 
-# The candidates of Geier, Stender and Hoffmann (2023), section 2.3.5.
-CANDIDATES = np.logspace(-4, 0, 100)
+# Geier, Stender and Hoffmann (2023), section 2.3.5, search 100 values in four decades.
+_N_CANDIDATES = 100
+_RANGE = 1e-4
+
+Block = tuple[FloatArray, FloatArray, FloatArray | None]
+
+
+class ThresholdPath(TypedDict):
+    """The candidates, and for each target and candidate the error and the density."""
+
+    thresholds: FloatArray
+    nmae: FloatArray
+    density: FloatArray
 
 
 class SubsetSolver:
@@ -17,7 +29,8 @@ class SubsetSolver:
     """
 
     def __init__(self, root: FloatArray, plain: FloatArray) -> None:
-        self.root, self.target = root, root @ plain
+        self.root = root
+        self.target = root @ plain
         self._solved = {np.ones(len(plain), dtype=bool).tobytes(): plain}
 
     def solve(self, support: BoolArray) -> FloatArray:
@@ -37,7 +50,8 @@ class SubsetSolver:
         """
         support = np.ones(self.root.shape[1], dtype=bool)
         for _ in range(max_iter):
-            before, support = support, np.abs(self.solve(support)) >= threshold
+            before = support
+            support = np.abs(self.solve(support)) >= threshold
             if support.tobytes() == before.tobytes():
                 break
         return support
@@ -61,25 +75,28 @@ def least_squares(matrix: FloatArray, targets: FloatArray) -> FloatArray:
 
 def threshold_path(
     solvers: list[SubsetSolver],
-    blocks: Iterable[tuple[FloatArray, FloatArray, FloatArray | None]],
+    blocks: Iterable[Block],
     max_iter: int,
     peaks: FloatArray | None,
-) -> tuple[FloatArray, FloatArray]:
+) -> ThresholdPath:
     """Return the nMAE and the share of non-zeros for each target and candidate.
 
     `blocks` yields regressors, targets and weights (or None), and is read once: each
     distinct model is evaluated a single time. `peaks` are the targets' largest
     magnitudes, where the blocks hold them centred.
     """
-    models, choices = [], []
+    thresholds = _candidates(solvers)
+    models = []
+    choices = []
     for solver in solvers:
-        supports = [solver.support(threshold, max_iter) for threshold in CANDIDATES]
+        supports = [solver.support(threshold, max_iter) for threshold in thresholds]
         distinct, choice = np.unique(supports, axis=0, return_inverse=True)
         models.append(np.array([solver.solve(support) for support in distinct]))
         choices.append(choice.ravel())
 
     totals = [np.zeros(len(coefs)) for coefs in models]
-    seen, mass = np.zeros(len(solvers)), 0.0
+    seen = np.zeros(len(solvers))
+    mass = 0.0
     for regressors, targets, given in blocks:
         weights = np.ones(len(targets)) if given is None else given
         columns = np.ascontiguousarray(targets.T)
@@ -91,12 +108,31 @@ def threshold_path(
             total += np.abs(errors, out=errors) @ weights
 
     peaks = seen if peaks is None else peaks
+    sizes = mass * np.where(peaks > 0, peaks, 1.0)
     errors = np.array([t[choice] for t, choice in zip(totals, choices, strict=True)])
     density = [(m != 0).mean(axis=1)[c] for m, c in zip(models, choices, strict=True)]
-    shape, sizes = (len(solvers), len(CANDIDATES)), np.where(peaks > 0, peaks, 1.0)
-    return errors.reshape(shape) / (mass * sizes[:, None]), np.reshape(density, shape)
+    shape = len(solvers), len(thresholds)
+    return ThresholdPath(
+        thresholds=thresholds,
+        nmae=errors.reshape(shape) / sizes[:, np.newaxis],
+        density=np.reshape(density, shape),
+    )
 
 
-def pareto_thresholds(errors: FloatArray, tolerance: float) -> FloatArray:
+def largest_within(path: ThresholdPath, tolerance: float) -> FloatArray:
     """Return for each target the largest candidate within `tolerance`, or 0."""
-    return np.max(np.where(errors < tolerance, CANDIDATES, 0.0), axis=1)
+    return np.max(np.where(path["nmae"] < tolerance, path["thresholds"], 0.0), axis=1)
+
+
+def _candidates(solvers: list[SubsetSolver]) -> FloatArray:
+    """Return thresholds in the targets' own units, for columns of equal size.
+
+    They end just below the coefficient that would make up a whole target.
+    """
+    whole = [
+        np.hypot.reduce(solver.target, initial=0)
+        / np.hypot.reduce(solver.root, initial=0).max()
+        for solver in solvers
+        if solver.target.any()
+    ] or [1.0]
+    return np.geomspace(_RANGE * min(whole), max(whole), _N_CANDIDATES, endpoint=False)
