@@ -1,5 +1,6 @@
 """Modal analysis of a response to random forces that were not measured."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._numerics.arrays import FloatArray
 from .._numerics.linalg import one_blas_thread
 from .._numerics.modal import sorting
 from .._numerics.modal.octaves import Octaves
-from .._numerics.modal.stochastic import Pole, band_poles
+from .._numerics.modal.stochastic import MAX_DAMPING, Pole, band_poles
 from ..exceptions import FitWarning
 
 
@@ -32,22 +33,23 @@ def ambient_modes(
     low, high = (0.0, np.pi) if band is None else 2 * np.pi * dt * np.array(band)
     recordings, spread = _standardise(record)
     moving = spread > 0
-    modes: list[Pole] = []
-    tones: list[Pole] = []
-    if moving.any():
-        octaves = Octaves(recordings)
-        peaks = list(filter(sorting.is_peak, _poles(octaves, low, high, 0, verbose)))
-        tones = [pole for pole in peaks if sorting.is_tone(pole)]
-        modes = sorting.merge_split(
-            [p for p in peaks if not sorting.is_tone(p)], np.ones(moving.sum())
+    octaves = Octaves(recordings) if moving.any() else None
+    peaks = list(filter(sorting.is_peak, _poles(octaves, low, high, 0, verbose)))
+    tones = list(filter(sorting.is_tone, peaks))
+    modes = sorting.merge_split([pole for pole in peaks if not sorting.is_tone(pole)])
+    modes.sort(key=sorting.power, reverse=True)
+    harmonics = np.sort([abs(pole.value) / (2 * np.pi * dt) for pole in tones])
+    if n_modes == "auto" and not modes:
+        warn(f"No mode stands out from {_what_is_left(harmonics, band)}", FitWarning)
+    elif n_modes != "auto" and len(modes) < n_modes:
+        warn(
+            f"n_modes={n_modes}, but X supports only {len(modes)}. Any further modes "
+            "are fitted to the background, and their standard errors are NaN.",
+            FitWarning,
         )
-    modes.sort(key=lambda pole: -np.sum(abs(pole.motion) ** 2))
-    if n_modes != "auto":
-        if len(modes) < n_modes:
-            warn(f"n_modes={n_modes}, but X supports only {len(modes)}.", FitWarning)
-        modes = modes[:n_modes]
-    elif not modes:
-        warn("No mode stands out from the background of X.", FitWarning)
+        spare = _poles(octaves, low, high, 4 * n_modes, False)
+        modes += sorting.guesses(spare, peaks)
+    modes = modes if n_modes == "auto" else modes[:n_modes]
 
     motion = np.zeros((len(modes), record.n_channels), dtype=np.complex128)
     for row, pole in zip(motion, modes, strict=True):
@@ -57,7 +59,7 @@ def ambient_modes(
     explained = (
         np.sum(abs(motion / size) ** 2) / 2 / max(np.sum((spread / size) ** 2), 1)
     )
-    return modes_of_motion(
+    result = modes_of_motion(
         np.array([pole.value for pole in modes]) / dt,
         motion,
         dt=dt,
@@ -67,10 +69,25 @@ def ambient_modes(
         damping_ratio_std=np.array([pole.damping_std for pole in modes]),
         explained=min(explained, 1.0),
     )
+    return (
+        replace(result, harmonics=harmonics) if hasattr(result, "harmonics") else result
+    )
+
+
+def _what_is_left(harmonics: FloatArray, band: tuple[float, float] | None) -> str:
+    """Say what a record without modes holds, and what to do about it."""
+    where = "" if band is None else f" from {band[0]:g} to {band[1]:g} Hz"
+    listed = ", ".join(f"{tone:.4g}" for tone in harmonics)
+    tones = f", apart from steady tones at {listed} Hz" if listed else ""
+    return (
+        f"the background of X{where}{tones}. An ambient test needs a few hundred "
+        f"cycles of each mode, and damping below {MAX_DAMPING:.0%}. Record for longer, "
+        "or nearer to where the structure moves most."
+    )
 
 
 def _standardise(record: Record) -> tuple[list[FloatArray], FloatArray]:
-    """Return the recordings on an even clock at unit variance, and each channel's spread.
+    """Return the recordings on an even clock at unit variance, and their spread.
 
     Channels that only vary by rounding have the spread 0 and are left out.
     """
@@ -91,9 +108,11 @@ def _standardise(record: Record) -> tuple[list[FloatArray], FloatArray]:
 
 
 def _poles(
-    octaves: Octaves, low: float, high: float, min_order: int, verbose: bool
+    octaves: Octaves | None, low: float, high: float, min_order: int, verbose: bool
 ) -> list[Pole]:
     """Return the poles from `low` to `high` radians per row, octave by octave."""
+    if octaves is None:
+        return []
     edges = octaves.edges(low, min(high, np.pi))
     found = []
     with one_blas_thread():

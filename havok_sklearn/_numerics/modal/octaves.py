@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
 from ..arrays import FloatArray, IntArray
 
@@ -20,6 +20,8 @@ _MARGIN = 3
 MIN_CYCLES = 10
 # A gap of up to this many of a band's samples, half a cycle or less, is bridged.
 _BRIDGED = 3
+# The order of the autoregression that fills short gaps: enough for a dozen peaks.
+_ORDER = 32
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Band:
     """The record at one sample in `step` rows, for the search of one octave.
 
     The channels of `samples` are divided by `scale`, their background in the octave,
-    and `covariance` is theirs within it. `spans` are the stretches without a gap, and
+    and `covariance` is theirs within it. Its eigenvalues would reach `noise` if the
+    channels were independent noise. `spans` are the stretches without a gap, and
     `recording` holds the number of the recording that each sample belongs to.
     """
 
@@ -35,6 +38,7 @@ class Band:
     step: float
     scale: FloatArray
     covariance: FloatArray
+    noise: float
     spans: list[slice]
     recording: IntArray
 
@@ -56,6 +60,11 @@ class Octaves:
             steps.cumsum(axis=1), np.diff(self.ends), axis=1
         )
         channels -= channels.mean(axis=1, keepdims=True)
+        lengths = self.gaps[:, 1] - self.gaps[:, 0]
+        missing = np.setdiff1d(ticks, known, assume_unique=True)
+        missing = missing[np.repeat(lengths <= _ORDER, lengths)]
+        for channel in channels if len(missing) else ():
+            _restore(channel, missing)
         self.cosines = fft.dct(channels, norm="ortho").T
 
     def edges(self, low: float, high: float) -> FloatArray:
@@ -77,7 +86,10 @@ class Octaves:
         step = n_rows / count
         octave = self.cosines[first - 1 : last]
         size = abs(self.cosines[:count]).max(axis=0)
-        scale = np.maximum(np.median(abs(octave), axis=0), 1e-8 * size + 1e-300)
+        # Of Gaussian noise, this quantile is the standard deviation.
+        scale = np.maximum(
+            np.quantile(abs(octave), 0.683, axis=0), 1e-8 * size + 1e-300
+        )
         octave = octave / scale
 
         long = self.gaps[self.gaps[:, 1] - self.gaps[:, 0] > _BRIDGED * step]
@@ -88,6 +100,33 @@ class Octaves:
             step=step,
             scale=scale / np.sqrt(step),
             covariance=octave.T @ octave / len(octave),
+            noise=(1 + np.sqrt(len(scale) / len(octave))) ** 2,
             spans=list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0])),
             recording=np.searchsorted(self.ends, step * (np.arange(count) + 0.5)),
         )
+
+
+def _restore(x: FloatArray, missing: IntArray) -> None:
+    """Improve the guesses at `missing`, so that an autoregression predicts x best.
+
+    Straight lines across gaps would echo each mode at other frequencies.
+
+    References
+    ----------
+    Janssen, Veldhuis and Vries (1986), Adaptive interpolation of discrete-time signals
+    that can be modeled as autoregressive processes.
+    """
+    lags = np.arange(_ORDER + 1)
+    padded = np.append(missing, np.full(_ORDER, len(x) + _ORDER))
+    apart = np.array([padded[lag : lag + len(missing)] - missing for lag in lags])
+    taper = np.hanning(len(x))
+    for _ in range(3):  # the model and the guesses improve each other
+        tapered = np.pad(x * taper, (0, _ORDER))
+        moments = np.correlate(tapered, tapered[: len(x)])
+        moments[0] += 1e-12 * moments[0] + 1e-300
+        taps = np.append(1, -linalg.solve_toeplitz(moments[:-1], moments[1:]))
+        kernel = np.correlate(taps, taps, "full")
+        slope = np.convolve(np.pad(x, _ORDER, "reflect"), kernel, "valid")[missing]
+        bands = np.append(kernel[_ORDER:], 0)[np.minimum(apart, _ORDER + 1)]
+        bands[0] *= 1 + 1e-12
+        x[missing] -= linalg.solveh_banded(bands, slope, lower=True)

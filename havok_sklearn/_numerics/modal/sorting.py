@@ -23,10 +23,10 @@ def is_tone(pole: Pole) -> bool:
 
     A tone either shows no damping, or wanders in frequency at a steady power.
     """
-    unresolved = pole.correlation < 0.8 and pole.damping < 3 * pole.damping_std
+    undamped = pole.decays < 1 or pole.damping < 3 * pole.damping_std
     # A random mode shows its full fluctuation only over many time constants.
     steady = pole.fluctuation < 0.5 * pole.decays / (abs(pole.decays) + 10)
-    return pole.decays < 1 or unresolved or steady
+    return (undamped and pole.coherence > 0.8) or steady
 
 
 def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]:
@@ -48,24 +48,34 @@ def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]
     ]
 
 
-def merge_split(poles: Sequence[Pole], spread: FloatArray) -> list[Pole]:
-    """Make one pole of those that describe one mode. `spread` scales the channels."""
+def merge_split(poles: Sequence[Pole]) -> list[Pole]:
+    """Make one pole of those that describe one mode."""
     group = np.arange(len(poles))
     for j, k in combinations(range(len(poles)), 2):
-        if _same_mode(poles[j], poles[k], spread):
+        if _same_mode(poles[j], poles[k]):
             group[group == group[k]] = group[j]
     return [
-        _merged([poles[k] for k in np.flatnonzero(group == each)], spread)
+        _merged([poles[k] for k in np.flatnonzero(group == each)])
         for each in np.unique(group)
     ]
 
 
-def power(pole: Pole, spread: FloatArray) -> float:
-    """Return the variance that a pole adds to the channels, each over its `spread`."""
-    return float(np.sum(abs(pole.motion / spread) ** 2) / 2)
+def guesses(poles: Sequence[Pole], known: Sequence[Pole]) -> list[Pole]:
+    """Return the decaying poles that are none of `known`, the likeliest first."""
+    new = [
+        replace(pole, frequency_std=np.nan, damping_std=np.nan)
+        for pole in poles
+        if pole.damping > 0 and not any(_same_mode(pole, each) for each in known)
+    ]
+    return sorted(new, key=lambda pole: -pole.evidence)
 
 
-def _same_mode(a: Pole, b: Pole, spread: FloatArray) -> bool:
+def power(pole: Pole) -> float:
+    """Return the variance that a pole adds to the channels."""
+    return float(np.sum(abs(pole.motion) ** 2) / 2)
+
+
+def _same_mode(a: Pole, b: Pole) -> bool:
     """Tell whether two poles have one shape, and share a peak or take turns.
 
     A mode whose frequency moves with the load or the temperature does either.
@@ -73,9 +83,7 @@ def _same_mode(a: Pole, b: Pole, spread: FloatArray) -> bool:
     apart = abs(a.value.imag - b.value.imag)
     one_peak = apart < -(a.value.real + b.value.real)
     in_turn = apart < 0.05 * abs(a.value) and _likeness(a.activity, b.activity) < 0.15
-    return (one_peak or in_turn) and _likeness(
-        a.motion / spread, b.motion / spread
-    ) > 0.9
+    return (one_peak or in_turn) and _likeness(a.motion, b.motion) > 0.9
 
 
 def _likeness(a: np.ndarray, b: np.ndarray) -> float:
@@ -83,9 +91,9 @@ def _likeness(a: np.ndarray, b: np.ndarray) -> float:
     return float(abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a) * np.vdot(b, b)).real)
 
 
-def _merged(poles: list[Pole], spread: FloatArray) -> Pole:
-    """Return the mean of some poles by their power, with their scatter in its errors."""
-    powers = np.array([power(pole, spread) for pole in poles])
+def _merged(poles: list[Pole]) -> Pole:
+    """Return the mean of some poles by power, with their scatter in its errors."""
+    powers = np.array([power(pole) for pole in poles])
     weights = powers / powers.sum()
     strongest = poles[weights.argmax()]
     figures = np.array([[abs(pole.value), pole.damping] for pole in poles])

@@ -25,8 +25,14 @@ from .octaves import Band
 
 # The scatter between this many parts of the record gives a standard error to 13%.
 _PARTS = 32
-# Longer windows than this cost time and find no more.
+# Windows stop growing at about 250 numbers, past which they cost more than they find.
 _MAX_CHANCE = 1200
+# A floor of white noise is assumed 20 dB below the background. The cliff of an
+# anti-aliasing filter would otherwise count for more than the modes.
+_FLOOR = 1e-2
+# The half-power widths in a narrow-band past. Its estimate scatters more than the best
+# one by the factor sqrt(1 + 1 / 4), or 12%.
+_NARROW = 4
 # Poles with more damping describe the forces or the background, and make no peak.
 MAX_DAMPING = 0.2
 
@@ -43,14 +49,14 @@ class Pole:
         The standard errors of its modulus and of its damping ratio.
     motion : complex ndarray of shape (n_channels,)
         Its shape, at the amplitude of a steady tone of the same power.
-    correlation : float
-        Between its coordinate as the past predicts it and as the future shows it.
     evidence : float
-        How far that correlation stands above chance; 1 is the most that noise gives.
+        How well the past predicts it; 1 is the most that noise gives.
     skew : float
         The phase of its power: 0 for a symmetric peak, and π for a dip.
     prominence : float
         The spectrum along its shape, over the higher of the valleys on its two sides.
+    coherence : float
+        How much of its phase it keeps for a quarter of the record: 1 for a tone.
     fluctuation : float
         The variance of its power over the squared mean: 1 if random, 0 for a tone.
     decays : float
@@ -63,10 +69,10 @@ class Pole:
     frequency_std: float
     damping_std: float
     motion: ComplexArray
-    correlation: float
     evidence: float
     skew: float
     prominence: float
+    coherence: float
     fluctuation: float
     decays: float
     activity: FloatArray
@@ -113,7 +119,7 @@ def _size(band: Band) -> tuple[FloatArray, int]:
     values, vectors = np.linalg.eigh(band.covariance)
     values = values[::-1]
     # As many directions as stand out from the noise, with room for 4 to 8 lags.
-    strong = np.sum(values > 4 * np.quantile(values, 0.25))
+    strong = np.sum(values > band.noise)
     width = max(int(np.clip(strong, min(budget / 40, 8), budget / 20)), 1)
     width = min(width, int(np.sum(values > 1e-13 * values[0])))
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
@@ -122,7 +128,7 @@ def _size(band: Band) -> tuple[FloatArray, int]:
 
 
 class _Windows:
-    """The windows of a band: `lags` samples of past, and one more than that of future."""
+    """The windows of a band: `lags` samples of past, and ``lags + 1`` of future."""
 
     def __init__(self, band: Band, basis: FloatArray, lags: int) -> None:
         self.band = band
@@ -135,11 +141,14 @@ class _Windows:
         self.now = np.concatenate(
             [np.arange(s.start + lags, s.stop - lags) for s in spans]
         )
+        self.parts = np.arange(len(self.now)) * _PARTS // len(self.now)
+        self.longest = max(s.stop - s.start for s in spans) - 2 * lags
         self.chance = _chance(self.width, lags) / len(self.now)
         hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
         self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
-        # The ridge is just above the rounding error, for a record without noise.
-        self.moments += 1e-11 * self.moments.max() * np.eye(len(self.moments))
+        self.moments += np.kron(np.eye(2 * lags + 1), _FLOOR * basis.T @ basis)
+        # Just above rounding error, which a huge drift lifts above that floor.
+        self.moments += 1e-12 * self.moments.max() * np.eye(len(self.moments))
         self.whitener = _whitener(self.moments, slice((lags + 1) * self.width))
 
     def realise(
@@ -170,41 +179,107 @@ class _Windows:
         now = self.now
         weights = np.c_[ahead, behind].view(np.float64)
         rows = WindowFilter(weights, self.lags, 1, np.zeros(4))(self.samples)
-        series = rows[:, ::2] + 1j * rows[:, 1::2]
-        future = series[now, 0]
-        past = series[now - self.lags, 1]
-        value = np.log(z) / band.step
+        future, past = (rows[:, ::2] + 1j * rows[:, 1::2]).T
+        future, following, past = future[now], future[now + 1], past[now - self.lags]
 
-        # To first order, the pole's error is the sum of these terms.
-        terms = (
-            (series[now + 1, 0] / z - future) * past / (len(now) * band.step * value)
-        )
-        parts = np.arange(len(now)) * _PARTS // len(now)
+        shift, terms = self._refine(z, future, following, past)
+        value = (np.log(z) + shift) / band.step
+        terms /= value * band.step
         errors = np.maximum(
-            _scatter(terms, parts), _scatter(terms, band.recording[now])
+            _scatter(terms, self.parts), _scatter(terms, band.recording[now])
         )
 
         energy = abs(past) ** 2
-        later = abs(future) ** 2
-        shared = min(1 / (energy.mean() * later.mean()), 1 - 1e-12)
-        # Bursts raise the correlations of chance, as if the record were shorter.
-        bursts = max(np.mean(energy * later) * shared / (1 + shared), 1)
-        shape = _mean_product(band.samples, now, past)
-        gain = _mean_product(band.samples, now - 1, future)
+        shape = self._regress(past, z, 1)
+        gain = self._regress(future, z, -1)
         power = shape @ gain / (z * np.sum(abs(shape) ** 2))
         return Pole(
             value=value,
             frequency_std=errors[0] * abs(value),
             damping_std=errors[1] * value.imag / abs(value),
             motion=2 * np.sqrt(abs(power)) * shape * band.scale,
-            correlation=np.sqrt(shared),
-            evidence=-np.log1p(-shared) / (self.chance * bursts),
+            evidence=self._evidence(future, past),
             skew=float(np.angle(power)),
             prominence=self._prominence(z, shape),
+            coherence=self._coherence(past),
             fluctuation=energy.var() / energy.mean() ** 2,
             decays=-value.real * band.step * len(now),
-            activity=np.bincount(parts, energy, _PARTS),
+            activity=np.bincount(self.parts, energy, _PARTS),
         )
+
+    def _refine(
+        self,
+        z: complex,
+        future: ComplexArray,
+        following: ComplexArray,
+        past: ComplexArray,
+    ) -> tuple[complex, ComplexArray]:
+        """Return a correction to ``log(z)``, and the terms whose sum is its error.
+
+        What ``z`` leaves of the next sample is uncorrelated with any of the past. The
+        subspace estimate asks that of the newest past. That is the most precise if
+        the model is right, but it leans on the far flanks of the peak. Asking it of a
+        narrow-band past looks at the peak alone. The estimate moves to that one as far
+        as the two differ by more than chance (Hausman's test).
+        """
+        from scipy.signal import lfilter  # slow to import
+
+        left = following / z - future
+        decay = max(-np.log(abs(z)), 1 / len(past))
+        narrow = lfilter([1], [1, -np.exp(-_NARROW * decay - 1j * np.angle(z))], past)
+        precise = left * past / len(past)
+        change = left * narrow / np.sum(future * narrow) - precise
+        shift = change.sum()
+        change -= shift * future * narrow / np.sum(future * narrow)
+        chance = np.sum(_scatter(change, self.parts) ** 2)
+        weight = max(1 - chance / (abs(shift) ** 2 or 1.0), 0)
+        return weight * shift, precise + weight * change
+
+    def _evidence(self, future: ComplexArray, past: ComplexArray) -> float:
+        """Return how far the two coordinates of a pole correlate beyond chance.
+
+        Bursts raise the correlations of chance, as if the record were shorter. A pole
+        must stand above those, or else show in the quiet parts of the record too.
+        """
+        products = [(future * past).real, abs(future) ** 2, abs(past) ** 2]
+        cross, later, earlier = (np.bincount(self.parts, each) for each in products)
+        whole = cross.sum() ** 2 / (later.sum() * earlier.sum())
+        by_part = np.mean(cross / np.sqrt(later * earlier + 1e-300)) ** 2
+        bursts = max(np.mean(products[1] * products[2]) * whole / (1 + whole), 1)
+        information = -np.log1p(-np.minimum([whole, by_part], 1 - 1e-12))
+        return float(max(information / [bursts, 1]) / self.chance)
+
+    def _regress(
+        self, series: ComplexArray, z: complex, direction: int
+    ) -> ComplexArray:
+        """Return the mean product of a coordinate with the next or the last sample.
+
+        Further samples give the same product, times powers of `z`. They are combined
+        so that drift and other modes cancel as far as they can.
+        """
+        count = min(self.lags, 8)
+        blocks = self.moments.reshape(-1, self.width, 2 * self.lags + 1, self.width)
+        spread = blocks[:count, :, :count].trace(axis1=1, axis2=3)
+        powers = z ** np.arange(count)
+        taps = np.linalg.solve(spread, powers.conj())
+        weights = np.zeros(len(self.samples), dtype=np.complex128)
+        first = self.now - (direction < 0)
+        for k, tap in enumerate(taps / (taps @ powers)):
+            weights[first + direction * k] += tap * series
+        real, imaginary = weights.view(np.float64).reshape(-1, 2).T @ self.band.samples
+        return (real + 1j * imaginary) / len(series)
+
+    def _coherence(self, past: ComplexArray) -> float:
+        """Return how much of its phase a coordinate keeps over a quarter of a span."""
+
+        def correlation(lag: int) -> float:
+            unbroken = self.now[lag:] - self.now[:-lag] == lag
+            return abs(np.mean((past[lag:] * past[:-lag].conj())[unbroken]))
+
+        far = max(self.longest // 4, 1)
+        # Past the window's length, the noise in the coordinate has no part in it.
+        near = correlation(min(self.lags, far))
+        return correlation(far) / max(near, 0.3 * np.mean(abs(past) ** 2))
 
     def _prominence(self, z: complex, shape: ComplexArray) -> float:
         """Return the height of the peak at `z`, with the other shapes filtered out.
@@ -226,15 +301,6 @@ def _whitener(moments: FloatArray, part: slice) -> FloatArray:
     """Return the inverse Cholesky factor of a diagonal block."""
     factor = linalg.cholesky(moments[part, part], lower=True)
     return linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
-
-
-def _mean_product(
-    samples: FloatArray, rows: IntArray, series: ComplexArray
-) -> ComplexArray:
-    """Return the mean of some rows times a series, without copying the rows."""
-    weights = np.zeros((2, len(samples)))
-    weights[:, rows] = series.real, series.imag
-    return np.array([1, 1j]) @ (weights @ samples) / len(rows)
 
 
 def _scatter(terms: ComplexArray, groups: IntArray) -> FloatArray:
