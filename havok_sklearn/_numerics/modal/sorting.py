@@ -11,6 +11,8 @@ from .stochastic import Pole
 
 # Each octave reports this far past its edges, so that no pole is lost between two.
 OVERLAP = 1.1
+# Load and temperature move a structure's frequencies by up to a few percent.
+_DRIFT = 0.05
 
 
 def is_peak(pole: Pole) -> bool:
@@ -50,6 +52,7 @@ def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]
 
 def merge_split(poles: Sequence[Pole]) -> list[Pole]:
     """Make one pole of those that describe one mode."""
+    poles = [pole for pole in poles if not any(_is_flank(pole, each) for each in poles)]
     group = np.arange(len(poles))
     for j, k in combinations(range(len(poles)), 2):
         if _same_mode(poles[j], poles[k]):
@@ -81,14 +84,20 @@ def _same_mode(a: Pole, b: Pole) -> bool:
     A mode whose frequency moves with the load or the temperature does either.
     """
     apart = abs(a.value.imag - b.value.imag)
-    one_peak = apart < -(a.value.real + b.value.real)
-    in_turn = apart < 0.05 * abs(a.value) and _likeness(a.activity, b.activity) < 0.15
-    return (one_peak or in_turn) and _likeness(a.motion, b.motion) > 0.9
+    if apart > max(_DRIFT * abs(a.value), -(a.value + b.value).real):
+        return False
+    if abs(np.vdot(a.motion, b.motion)) ** 2 < 0.9 * 4 * power(a) * power(b):  # MAC
+        return False
+    # Over 32 parts, two independent modes fall below this once in a hundred times.
+    in_turn = np.corrcoef(np.log([a.activity, b.activity]))[0, 1] < -0.4
+    return bool(in_turn or apart < -(a.value + b.value).real)
 
 
-def _likeness(a: np.ndarray, b: np.ndarray) -> float:
-    """Return the squared cosine between two vectors: of shapes, their MAC."""
-    return float(abs(np.vdot(a, b)) ** 2 / (np.vdot(a, a) * np.vdot(b, b)).real)
+def _is_flank(pole: Pole, peak: Pole) -> bool:
+    """Tell whether a broad, weak pole only mends the flanks of a peak within it."""
+    covers = abs(pole.value.imag - peak.value.imag) < -pole.value.real
+    broad = pole.damping > 3 * peak.damping
+    return covers and broad and power(pole) < 0.1 * power(peak)
 
 
 def _merged(poles: list[Pole]) -> Pole:

@@ -204,7 +204,7 @@ class _Windows:
             coherence=self._coherence(past),
             fluctuation=energy.var() / energy.mean() ** 2,
             decays=-value.real * band.step * len(now),
-            activity=np.bincount(self.parts, energy, _PARTS),
+            activity=np.bincount(self.parts, energy),
         )
 
     def _refine(
