@@ -143,7 +143,7 @@ class HankelEmbedder(TransformerMixin, Estimator):
         width = self._n_delays * record.n_channels
         check_memory(record.n_rows, width)
         if self._padding != "drop":
-            return record.map(self._embed, width)
+            return record.as_given(record.map(self._embed, width))
         span = window_span(self._n_delays, self._lag)
         require_length(record, span, f"padding='drop' with n_delays={self._n_delays}")
         complete = [x for x in record.segments if len(x) >= span]
@@ -155,7 +155,8 @@ class HankelEmbedder(TransformerMixin, Estimator):
         kept = np.concatenate(
             [np.arange(s.start + span - 1, s.stop) for s in record.spans]
         )
-        return frame_like(vectors, X.iloc[kept], None)
+        rows = record.select(np.arange(record.n_given))[kept]
+        return frame_like(vectors, X.iloc[rows], None)
 
     def inverse_transform(self, X: Any) -> FloatArray:
         """Return the series that delay vectors came from.

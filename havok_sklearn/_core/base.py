@@ -88,17 +88,24 @@ def check_channels(estimator: Any, record: Record, *, reset: bool) -> None:
     check_columns(estimator, record.sources[0], record.recordings[0], reset=reset)
 
 
-def final_step(estimator: Any, X: Any = None) -> tuple[Any, Any]:
-    """Return the estimator inside searches and Pipelines, and X as it reaches it."""
-    while True:
+def final_step(
+    estimator: Any, X: Any = None, *, until: tuple[type, ...] = ()
+) -> tuple[Any, Any]:
+    """Return the estimator inside searches and Pipelines, and X as it reaches it.
+
+    It goes no deeper than an estimator of one of the types `until`.
+    """
+    while not isinstance(estimator, until):
         if hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         elif isinstance(estimator, Pipeline):
             if X is not None and len(estimator) > 1:
-                X = estimator[:-1].transform(X)
+                # A ForecastPipeline keeps the index, and takes lists of recordings.
+                X = getattr(estimator, "_to_last_step", estimator[:-1].transform)(X)
             estimator = estimator[-1]
         else:
-            return estimator, X
+            break
+    return estimator, X
 
 
 def input_names(estimator: Any, given: Any) -> Any:

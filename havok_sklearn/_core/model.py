@@ -25,7 +25,7 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
 
     A fitted subclass has ``dt_``, ``_timed`` (whether ``dt_`` is known, and not just
     1), ``_states`` (the state columns), ``_horizon`` and ``_target`` (the layout of
-    y, or None).
+    y, or None). With ``_layout``, that of X, a short index is read by its calendar.
     """
 
     dt_: float
@@ -69,7 +69,8 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
     def _read(self, X: Any) -> Record:
         """Read a record that has to match the one of `fit`."""
         check_is_fitted(self)
-        record = read_record(X, dt=self.dt_ if self._timed else None)
+        dt = self.dt_ if self._timed else None
+        record = read_record(X, dt=dt, like=getattr(self, "_layout", None))
         check_channels(self, record, reset=False)
         return record
 
@@ -106,7 +107,8 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
     ) -> tuple[FloatArray, FloatArray, FloatArray | None]:
         """Return the targets, estimates and weights of the rows that can be scored."""
         record, truth, estimate = self._aligned(X, y)
-        weights = check_sample_weight(sample_weight, record.n_rows)
+        weights = check_sample_weight(sample_weight, record.n_given)
+        weights = None if weights is None else record.select(weights)
         rows = scored_rows(record, truth)
         if weights is not None and not weights[rows].any():
             raise ValueError(

@@ -249,7 +249,7 @@ class HAVOKModel(LinearDynamicalModel):
             self._layout["labels"][j] for j in model.controls if self._layout["labels"]
         ]
         future = read_future_controls(
-            controls, n_steps, history[-1, model.controls], labels
+            controls, n_steps, history[-1, model.controls], labels, layout, self.dt_
         )
         rows = self._bounded(
             lambda x: model.forecast(x, future, self._closure), history

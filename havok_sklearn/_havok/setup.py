@@ -97,7 +97,7 @@ class Workspace:
         check_plausible(record)
         self.target = None if y is None else read_target(y, record)
         self.states, self.controls = split_columns(
-            model.controls, record.n_channels, record.names
+            model.controls, record.n_channels, record.layout["labels"]
         )
         if self.controls and self.lag > 1:
             raise ValueError(

@@ -6,19 +6,28 @@ from typing import Any
 import numpy as np
 
 from .._core.params import is_integer, refuse
+from .._core.warn import warn
 from .._numerics.arrays import FloatArray
-from .frames import column_labels, library_of
+from ..exceptions import InputWarning
+from .frames import Layout, column_labels, library_of
+from .stamps import IndexEnd, current, elapsed, index_after, read_stamps, stamps_after
 from .values import to_float
 
 
 def split_columns(
-    controls: Any, n_channels: int, names: Sequence[str] | None
+    controls: Any, n_channels: int, labels: Sequence[Any] | None
 ) -> tuple[list[int], list[int]]:
-    """Return the state columns, and the control columns in the order given."""
+    """Return the state columns, and the control columns in the order given.
+
+    `labels` are those of a frame's columns, as ``record.layout["labels"]`` has them.
+    """
     if controls is None:
         return list(range(n_channels)), []
     wanted = list(controls) if np.ndim(controls) == 1 else [controls]
-    inputs = [_position(each, controls, n_channels, names) for each in wanted]
+    inputs = [
+        _position(each, controls, n_channels, [] if labels is None else list(labels))
+        for each in wanted
+    ]
     if len(set(inputs)) < len(inputs):
         raise ValueError(f"controls={controls!r} names a column twice.")
     states = [j for j in range(n_channels) if j not in inputs]
@@ -31,11 +40,17 @@ def split_columns(
 
 
 def read_future_controls(
-    controls: Any, n_steps: int, last: FloatArray, labels: Sequence[Any] | None
+    controls: Any,
+    n_steps: int,
+    last: FloatArray,
+    labels: Sequence[Any] | None,
+    layout: Layout | None = None,
+    dt: float = 1.0,
 ) -> FloatArray:
     """Return one row of controls for each forecast row; None holds `last`.
 
-    A frame is matched by column name where the model knows its `labels`.
+    A frame is matched by column name where the model knows its `labels`. Its stamps
+    should be those that follow `layout`, as `frame_after` makes them with `dt`.
     """
     if controls is None:
         return np.tile(last, (n_steps, 1))
@@ -58,26 +73,71 @@ def read_future_controls(
     if np.isnan(values).any():
         row = np.argwhere(np.isnan(values))[0, 0]
         raise ValueError(f"controls contains NaN at row {row}; a plan has no gaps.")
+    if layout and layout["index"] and library_of(controls) == "pandas":
+        _check_stamps(controls.index, layout["index"], dt)
     return values
 
 
-def _position(
-    column: Any, controls: Any, n_channels: int, names: Sequence[str] | None
-) -> int:
+def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
+    """Warn of a plan that is stamped for other rows than those of the forecast."""
+    end = current(end)
+    index = index.get_level_values(-1)
+    try:
+        stamps = None if index.hasnans else read_stamps(index)
+    except ValueError:
+        return
+    if stamps is None:
+        return
+    kind = stamps.form["kind"]
+    # Row numbers from 0 are what pandas gives a plan that has no stamps, and a model
+    # that has seen only row numbers can't judge times.
+    numbered = kind == "i" and np.array_equal(stamps.values, np.arange(len(index)))
+    if numbered or (end["kind"] == "i" and kind != "i"):
+        return
+    row = 0
+    if kind == end["kind"]:
+        due = stamps_after(end, range(1, len(index) + 1), dt)
+        leeway = max(end["step"] or dt, end.get("resolution", 0.0))
+        # A stamp may jitter, but not as far as the next row.
+        wrong = np.abs(elapsed(stamps.values, due)) > 0.75 * leeway
+        if not wrong.any():
+            return
+        row = int(np.argmax(wrong))
+    due = index_after(end, row + 1, dt).get_level_values(-1)
+    warn(
+        f"Row {row} of controls is stamped {index[row]}, but that row of the forecast "
+        f"is {due[row]}. The plan is used row by row; if that is meant, pass "
+        "controls.to_numpy().",
+        InputWarning,
+    )
+
+
+def _position(column: Any, controls: Any, n_channels: int, labels: list[Any]) -> int:
     if isinstance(column, str):
-        if names is None:
+        if not any(isinstance(label, str) for label in labels):
             raise ValueError(
                 f"controls names the column {column!r}, but X has no column names. "
                 "Give indices, or pass a frame; in a Pipeline, call "
                 "set_output(transform='pandas') so that the names get through."
             )
-        if column not in names:
-            raise ValueError(f"controls names {column!r}, but X has {list(names)}.")
-        return list(names).index(column)
+        if column not in labels:
+            raise ValueError(f"controls names {column!r}, but X has {labels}.")
+        return labels.index(column)
     if not is_integer(column):
         refuse("controls", controls, "column indices", "column names", "None")
-    if not -n_channels <= column < n_channels:
-        raise ValueError(
-            f"controls names column {column}, but X has {n_channels} feature(s)."
+    inside = -n_channels <= column < n_channels
+    doubt = ""
+    if column in labels and not (inside and labels[column] == column):
+        doubt = (
+            f" An integer in controls is a position, not a label: the column labelled "
+            f"{column} is at position {labels.index(column)}. To go by label, give the "
+            "columns names with X.rename(columns=str)."
         )
+    if not inside:
+        raise ValueError(
+            f"controls names column {column}, but X has {n_channels} feature(s).{doubt}"
+        )
+    if doubt:
+        taken = f"controls takes the column labelled {labels[column]!r}."
+        warn(taken + doubt, InputWarning)
     return int(column) % n_channels

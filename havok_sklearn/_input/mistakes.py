@@ -31,8 +31,7 @@ def require_length(record: Record, n_rows: int, needed_by: str) -> None:
         raise ValueError(
             f"X has too many gaps: {_gap_share(record):.0%} of its rows hold NaN, and "
             f"with any skips of its index it falls into {len(record.segments)} parts. "
-            f"The longest has {longest} sample(s), but {need}. Drop empty channels, or "
-            "interpolate short gaps."
+            f"The longest has {longest} sample(s), but {need}. {_mend_gaps(record)}"
         )
     wide = record.n_channels >= n_rows
     raise ValueError(
@@ -47,7 +46,7 @@ def check_plausible(record: Record) -> None:
     if record.segments and _gap_share(record) > 0.5:
         warn(
             f"X is mostly gaps: {_gap_share(record):.0%} of its rows hold NaN and are "
-            "left out. Drop empty channels, or interpolate short gaps.",
+            f"left out. {_mend_gaps(record)}",
             InputWarning,
         )
     if record.segments and record.n_channels > 1:
@@ -80,6 +79,22 @@ def check_starts_after_impact(record: Record) -> None:
 
 def _gap_share(record: Record) -> float:
     return 1 - sum(map(len, record.segments)) / record.n_rows
+
+
+def _mend_gaps(record: Record) -> str:
+    """Name the columns that are to blame for the gaps, if some are."""
+    missing = np.isnan(record.stacked()).mean(axis=0)
+    blamed = np.flatnonzero(missing > max(0.5, np.min(missing))).tolist()
+    if not blamed:
+        return "Interpolate short gaps."
+    labels = (record.labels(blamed) or blamed)[:5]
+    named = ", ".join(map(repr, labels)) + ", ..." * (len(blamed) > 5)
+    if np.all(missing[blamed] == 1):
+        return f"Drop the empty column(s) {named}: X.dropna(axis=1, how='all')."
+    return (
+        f"The column(s) {named} are mostly NaN: interpolate them if they were sampled "
+        "more slowly, or leave them out."
+    )
 
 
 def _check_not_transposed(record: Record) -> None:

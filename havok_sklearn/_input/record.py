@@ -1,16 +1,23 @@
 """One or several recordings, cut into the segments that have no gap."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from .._core.warn import warn
 from .._numerics.arrays import FloatArray, IntArray
+from ..exceptions import InputWarning
 from . import frames
-from .timebase import read_clock, same_dt
+from .panels import Part, recordings_in
+from .timebase import FEW_STAMPS
+from .timeline import Timeline, read_index
 from .values import surely_finite, to_float
+
+# Shorter arrays hold no oscillation, so they can only be rows.
+_SHORTEST_RECORDING = 8
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Record:
     Attributes
     ----------
     sources : list
-        The recordings as they were given.
+        Each recording in the kind of container that it came in.
     recordings : list of ndarray
         The same as 2-D float64 arrays, gaps included. They may be the caller's
         memory, read-only or strided: never write to them, and copy what is kept.
@@ -32,8 +39,15 @@ class Record:
         The given interval, else that of the index, else None.
     layout : Layout
         How the last recording was held.
-    several : bool
-        Whether the input was a list of recordings.
+    timelines : list of Timeline
+        What the index of each recording says.
+    given : list
+        The containers as they were given. A panel is one, with many recordings.
+    listed : bool
+        Whether they came in a list.
+    origins : ndarray or None
+        The given row that each of ours is, where blank rows were dropped or a panel
+        was sorted into its recordings.
     """
 
     sources: list[Any]
@@ -42,7 +56,20 @@ class Record:
     starts: list[int]
     dt: float | None
     layout: frames.Layout
-    several: bool
+    timelines: list[Timeline]
+    given: list[Any]
+    listed: bool
+    origins: IntArray | None
+
+    @property
+    def several(self) -> bool:
+        """Whether the input was a list of recordings, or a panel of more than one."""
+        return self.listed or len(self.recordings) > 1
+
+    @property
+    def n_given(self) -> int:
+        """Rows as they were given, blank ones included."""
+        return self.n_rows if self.origins is None else sum(map(len, self.given))
 
     @property
     def n_rows(self) -> int:
@@ -76,24 +103,19 @@ class Record:
 
     def stacked(self) -> FloatArray:
         """Return all rows as one array."""
-        return np.vstack(self.recordings) if self.several else self.recordings[0]
+        return (
+            self.recordings[0]
+            if len(self.recordings) == 1
+            else np.vstack(self.recordings)
+        )
 
     def sample_numbers(self) -> Iterator[IntArray]:
         """Yield each recording's sample numbers, counting those its index skips."""
-        for source, values in zip(self.sources, self.recordings, strict=True):
-            steps, breaks = (
-                np.ones(len(values), dtype=np.intp),
-                _read_index(source, "X", None)[1],
-            )
-            if len(breaks):
-                seconds = frames.index_seconds(source)
-                places = np.asarray(
-                    source.index if seconds is None else seconds / (self.dt or 1.0),
-                    dtype=float,
-                )
-                # No phase outlasts a longer pause, and a spectrum would span it.
-                skipped = np.rint(places[breaks] - places[breaks - 1])
-                steps[breaks] = skipped.clip(2, 4 * len(values))
+        for timeline, values in zip(self.timelines, self.recordings, strict=True):
+            steps = np.ones(len(values), dtype=np.intp)
+            # No phase outlasts a longer pause, and a spectrum would span it.
+            jumps = timeline.spacing.jumps.clip(2, 4 * len(values))
+            steps[timeline.spacing.breaks] = jumps
             yield np.cumsum(steps)
 
     def labels(self, columns: Sequence[int]) -> list[Any] | None:
@@ -116,59 +138,121 @@ class Record:
         """Cut an array with one row for each of ours into the recordings."""
         return np.split(rows, np.cumsum([len(x) for x in self.recordings])[:-1])
 
+    def select(self, rows: Any) -> Any:
+        """Return ours from an array that has one row for each row that was given."""
+        return rows if self.origins is None else rows[self.origins]
+
+    def as_given(self, rows: Any) -> Any:
+        """Undo `select`: a blank row that was dropped gets NaN, or False."""
+        if self.origins is None:
+            return rows
+        shape = (self.n_given, *rows.shape[1:])
+        given = np.full(shape, np.nan if rows.dtype.kind == "f" else 0, rows.dtype)
+        given[self.origins] = rows
+        return given
+
     def restore(self, rows: Any, labels: Sequence[Any] | None, *, flat: bool) -> Any:
-        """Return one row for each of ours, in the containers that ours came in."""
-        parts = self.split(rows[:, 0] if flat else rows)
-        pairs = zip(parts, self.sources, strict=True)
-        held = [frames.frame_like(part, source, labels) for part, source in pairs]
-        return held if self.several else held[0]
+        """Return one row for each that was given, held as they were."""
+        rows = self.as_given(rows[:, 0] if flat else rows)
+        if not self.listed:
+            return frames.frame_like(rows, self.given[0], labels)
+        parts = np.split(rows, np.cumsum([len(each) for each in self.given])[:-1])
+        pairs = zip(parts, self.given, strict=True)
+        return [frames.frame_like(part, source, labels) for part, source in pairs]
 
 
 def read_record(
-    X: Any, *, dt: float | None = None, name: str = "X", timed: bool = True
+    X: Any,
+    *,
+    dt: float | None = None,
+    name: str = "X",
+    timed: bool = True,
+    like: frames.Layout | None = None,
 ) -> Record:
-    """Read one recording or a list of them.
+    """Read one recording, a list of them or a panel.
 
-    A time index must agree with `dt`, where that is given. With ``timed=False`` the
-    index is ignored.
+    A time index must agree with `dt`, where that is given. `like` is the layout that a
+    fitted model has seen, whose step and calendar serve an index of a few rows. With
+    ``timed=False`` the index is ignored.
     """
-    several = _is_list_of_recordings(X)
-    sources = list(X) if several else [X]
+    listed = _is_list_of_recordings(X)
+    given = list(X) if listed else [X]
+    known = like["index"] if like else None
+    sources: list[Any] = []
     recordings: list[FloatArray] = []
+    timelines: list[Timeline] = []
+    picked: list[IntArray | range] = []
+    n_given = 0
+    for number, source in enumerate(given):
+        label = f"{name}[{number}]" if listed else name
+        values = to_float(source, label)
+        flat = values.ndim == 1
+        values = values.reshape(len(values), -1)
+        if number:
+            _check_alike(given[0], recordings[0], source, values, label)
+        indexed = timed and frames.library_of(source) == "pandas"
+        parts = recordings_in(source, values, label) if indexed else None
+        for part in parts or [Part(source, values, label, range(len(values)))]:
+            timeline = Timeline()
+            if indexed:
+                index = part.source.index
+                timeline = read_index(index, part.values, part.name, dt, known)
+                dt = dt or timeline.dt
+                if not like and len(index) >= FEW_STAMPS:
+                    known = timeline.end
+            sources.append(part.source)
+            recordings.append(part.values)
+            timelines.append(timeline)
+            picked.append(_shifted(part.rows, n_given))
+        n_given += len(values)
+    if timed and like is None and not listed:
+        _warn_of_listed_rows(X, recordings[0], name)
+
     segments: list[FloatArray] = []
     starts: list[int] = []
     offset = 0
-    for number, source in enumerate(sources):
-        label = f"{name}[{number}]" if several else name
-        values = to_float(source, label)
-        flat, values = values.ndim == 1, values.reshape(len(values), -1)
-        step, breaks = _read_index(source, label, dt) if timed else (None, None)
-        dt = dt or step
-        layout = frames.describe(source, flat, step)
-        if number:
-            _check_alike(sources[0], recordings[0], source, values, label)
-        for start, stop in _unbroken(values, breaks):
+    for values, timeline in zip(recordings, timelines, strict=True):
+        for start, stop in _unbroken(values, timeline.spacing.breaks):
             segments.append(values[start:stop])
             starts.append(offset + start)
-        recordings.append(values)
         offset += len(values)
-    return Record(sources, recordings, segments, starts, dt, layout, several)
+    rearranged = not all(isinstance(rows, range) for rows in picked)
+    return Record(
+        sources=sources,
+        recordings=recordings,
+        segments=segments,
+        starts=starts,
+        dt=dt,
+        layout=frames.describe(given[-1], flat, timelines[-1].end),
+        timelines=timelines,
+        given=given,
+        listed=listed,
+        origins=np.concatenate(picked) if rearranged else None,
+    )
 
 
 def read_target(y: Any, record: Record) -> Record:
     """Read `y`, which has one row for each of `record`, and NaN where it is unknown."""
-    if record.several and isinstance(y, list | tuple) and len(y) == len(record.sources):
+    if _holds_targets_of_recordings(y, record):
         y = _Recordings(y)
     target = read_record(y, name="y", timed=False)
-    lengths = [list(map(len, each.recordings)) for each in (record, target)]
-    misaligned = record.several and target.several and lengths[0] != lengths[1]
-    if target.n_rows != record.n_rows or misaligned:
-        ours, theirs = (" + ".join(map(str, each)) for each in lengths)
+    ours = [len(each) for each in record.recordings]
+    given = ours if record.origins is None else [len(each) for each in record.given]
+    theirs = [len(each) for each in target.recordings]
+    if theirs == ours and (target.listed or record.origins is None):
+        return target
+    if sum(theirs) != sum(given) or (
+        record.several and target.listed and theirs != given
+    ):
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: {ours} and {theirs}. y "
+            "X and y have inconsistent numbers of samples: "
+            f"{' + '.join(map(str, given))} and {' + '.join(map(str, theirs))}. y "
             "needs one row for each row of X, with NaN where it is unknown."
         )
-    return target
+    if record.origins is None:
+        return target
+    selected = read_record(record.select(target.stacked()), name="y", timed=False)
+    return replace(selected, layout=target.layout)
 
 
 def take_rows(data: Any, rows: IntArray) -> Any:
@@ -202,21 +286,37 @@ def _is_list_of_recordings(X: Any) -> bool:
     return isinstance(first, list | tuple) and bool(first) and np.ndim(first[0]) == 1
 
 
-def _read_index(
-    source: Any, name: str, dt: float | None
-) -> tuple[float | None, IntArray]:
-    seconds = frames.index_seconds(source)
-    if seconds is None:
-        return None, frames.skipped_rows(source)
-    step, breaks = read_clock(seconds, name)
-    # A few stamps can't tell jitter from another rate, unless the rates are far apart.
-    if step and dt and not same_dt(step, dt) and abs(step / dt - 1) * len(seconds) > 5:
-        raise ValueError(
-            f"dt={dt:g} contradicts the time index of {name}, whose step is {step:g} "
-            "s; dt was given, or comes from the data before. A float index counts "
-            "seconds. Resample, fit without dt, or drop the index with to_numpy()."
+def _shifted(rows: IntArray | range, by: int) -> IntArray | range:
+    return range(by, by + len(rows)) if isinstance(rows, range) else rows + by
+
+
+def _holds_targets_of_recordings(y: Any, record: Record) -> bool:
+    """Tell whether a list has a target for each recording, not for each row."""
+    if not isinstance(y, list | tuple) or not y:
+        return False
+    if record.several and len(y) in (len(record.sources), len(record.given)):
+        return len(y) != record.n_given or np.ndim(y[0]) > 0
+    arrays = all(isinstance(each, np.ndarray) and each.ndim for each in y)
+    return arrays and len(y) != record.n_given == sum(map(len, y))
+
+
+def _warn_of_listed_rows(X: Any, values: FloatArray, name: str) -> None:
+    """Warn of 1-D arrays in a list, which are rows, if they look like recordings."""
+    if not isinstance(X, list | tuple) or not isinstance(X[0], np.ndarray):
+        return
+    n_arrays, length = values.shape
+    if n_arrays == 1 or length < _SHORTEST_RECORDING:
+        return
+    corner = values[:256, :256]
+    across, along = (np.nansum(np.abs(np.diff(corner, axis=k))) for k in (0, 1))
+    if length >= n_arrays or along < across / 2:
+        warn(
+            f"{name} is a list of {n_arrays} arrays of {length} values, and is read as "
+            f"{n_arrays} rows of {length} channels. For recordings, pass [x[:, None] "
+            f"for x in {name}]; for channels, np.column_stack({name}); for rows, "
+            f"np.array({name}).",
+            InputWarning,
         )
-    return step, breaks
 
 
 def _check_alike(
@@ -236,11 +336,11 @@ def _check_alike(
             )
 
 
-def _unbroken(values: FloatArray, breaks: IntArray | None) -> list[tuple[int, int]]:
+def _unbroken(values: FloatArray, breaks: IntArray) -> list[tuple[int, int]]:
     """Return the first and past-the-last row of each stretch without NaN or break."""
-    if (breaks is None or not len(breaks)) and surely_finite(values):
+    if not len(breaks) and surely_finite(values):
         return [(0, len(values))]
     gap = np.asarray(np.isnan(values).any(axis=1))
     cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
-    cuts.update([] if breaks is None else breaks.tolist())
+    cuts.update(breaks.tolist())
     return [(start, stop) for start, stop in pairwise(sorted(cuts)) if not gap[start]]

@@ -1,4 +1,6 @@
-"""The sampling interval and the dropped samples of a list of time stamps."""
+"""The step and the dropped samples of a list of times, in seconds or in ticks."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,9 +8,29 @@ from .._core.warn import warn
 from .._numerics.arrays import BoolArray, FloatArray, IntArray
 from ..exceptions import InputWarning
 
+# Fewer stamps show no rate of their own: one pause or late stamp would mislead.
+FEW_STAMPS = 16
+# A step this long skips a sample, however much the clock jitters.
+LONG_STEP = 1.9
 # Two sampling intervals that differ by less than this share are the same.
 _SAME_DT = 0.01
-_RESAMPLE = "Resample the record to an even rate."
+# What has happened this often is a pattern, and no accident.
+_OFTEN = 8
+_INTERPOLATE = "Interpolate the record at an even rate."
+_THINNED = (
+    "A splitter that picks rows at random, such as KFold(shuffle=True), does that: "
+    "use TimeSeriesSplit, or split by recording."
+)
+
+
+class Spacing(NamedTuple):
+    """How the rows of a recording lie in time."""
+
+    step: float | None = None  # None if no two rows are neighbours
+    breaks: IntArray = np.zeros(0, dtype=np.intp)  # the rows after dropped samples
+    jumps: FloatArray = np.zeros(0)  # the steps that each of them lies after the last
+    resolution: float = 0.0  # of stamps that are rounded to more than a step
+    lateness: float = 0.0  # what that rounding added to the last stamp
 
 
 def same_dt(first: float, second: float) -> bool:
@@ -16,31 +38,157 @@ def same_dt(first: float, second: float) -> bool:
     return abs(first - second) <= _SAME_DT * max(first, second)
 
 
-def read_clock(seconds: FloatArray, name: str) -> tuple[float | None, IntArray]:
-    """Return the sampling interval, and the rows that follow dropped samples.
+def usual_step(times: FloatArray) -> float:
+    """Return the median step; of two in the middle, the one that is no hole."""
+    steps = np.diff(times)
+    middle = (len(steps) - 1) // 2
+    return float(np.partition(steps, middle)[middle])
 
-    The interval is None for a single stamp. Jitter is accepted; repeated, backward
-    and uneven time is refused, with the row at which it happens.
-    """
-    if not np.isfinite(seconds).all():
-        row = int(np.argmin(np.isfinite(seconds)))
-        raise ValueError(f"The time index of {name} has no value at row {row}.")
-    steps = np.diff(seconds)
-    if len(steps) == 0:
-        return None, np.zeros(0, dtype=np.intp)
-    if steps.min() <= 0:
-        row = int(np.argmax(steps <= 0))
-        fault = "repeats" if steps[row] == 0 else f"goes backward by {-steps[row]:g} s"
-        raise ValueError(
-            f"The time index of {name} {fault} at row {row + 1}. Sort the rows and "
-            "drop duplicates, or pass separate recordings as a list."
+
+def check_order(times: FloatArray, what: str, unit: str, *, repeats: bool) -> None:
+    """Refuse times that go backward, or that stand still unless they may."""
+    steps = np.diff(times)
+    faults = steps < 0 if repeats else steps <= 0
+    if not faults.any():
+        return
+    row = int(np.argmax(faults))
+    if steps[row] == 0:
+        raise _repeats(what, row + 1)
+    if (steps <= 0).all():
+        cause = "Its newest row comes first: use sort_index()."
+    elif np.mean(steps < 0) > 0.2:  # random order makes it 0.5
+        cause = (
+            "Its rows are shuffled, as by train_test_split, ShuffleSplit or "
+            "HalvingGridSearchCV: use sort_index(), and split with TimeSeriesSplit."
         )
-    usual = float(np.quantile(steps, 0.5, method="lower"))
+    else:
+        cause = (
+            "If a new recording starts there, pass a list of recordings, or give "
+            "concat their keys. If the clock was set back, use tz_localize."
+        )
+    raise ValueError(
+        f"{what} goes backward by {-steps[row]:g}{unit} at row {row + 1}. {cause}"
+    )
+
+
+def read_clock(
+    times: FloatArray, what: str, unit: str, expected: float | None, dt: float | None
+) -> Spacing:
+    """Return the spacing of rising times, which `what` names and `unit` follows.
+
+    Jitter is accepted, and uneven time is refused with the row at which it happens.
+    `expected` is the step to measure holes by, where the times are too few to show it.
+    `dt` is the step that they should have, if that is known.
+    """
+    steps = np.diff(times)
+    if len(steps) == 0:
+        return Spacing()
+    if not expected and np.ptp(steps) <= 1e-9 * steps[0]:
+        return Spacing(_tidy((times[-1] - times[0]) / len(steps)))
+    usual = min(usual_step(times), expected or np.inf)
+    _check_not_sparse(steps, what)
     dropped = _dropped(steps / usual)
-    dt = _slope(seconds, dropped)
-    _check_even(steps, dt, dropped, name)
-    _check_not_rounded(seconds, dt, dropped, name)
-    return dt, np.flatnonzero(dropped) + 1
+    if dropped.all():
+        return _spacing(None, steps / usual, dropped)
+    step = _fit_line(times, dropped)[0]
+    fault = _unevenness(steps, step, dropped, unit)
+    regular = not fault and _recurs(dropped) and steps.max() < 2.5 * step
+    mean = (times[-1] - times[0]) / len(steps)
+    # A known step settles whether long steps are holes or rounding.
+    settled = dt and not same_dt(step, dt) and abs(mean - dt) < abs(step - dt)
+    if settled or ((fault or dropped.sum() >= _OFTEN) and not regular):
+        # Stamps that never leave one line are rounded, and no sample is missing.
+        slope, residual = _fit_line(times, np.zeros_like(dropped))
+        if len(times) >= FEW_STAMPS and np.ptp(residual) < slope:
+            return Spacing(slope, lateness=float(residual[-1]))
+    if regular and not same_dt(mean, step):
+        rate = f"the rate is {1 / mean:.4g} Hz: " if unit == " s" else ""
+        warn(
+            f"{what} skips a step of {step:g}{unit} every "
+            f"{len(steps) / dropped.sum():.3g} rows, which is read as dropped samples. "
+            f"If instead its stamps are rounded, {rate}drop the index"
+            + f", and pass dt={mean:.6g}" * bool(rate)
+            + ".",
+            InputWarning,
+        )
+        return _spacing(step, steps / step, dropped)
+    whole = _multiples(steps, usual)
+    if whole and _warn_if_thinned(steps / usual, what):
+        return _spacing(step, steps / step, dropped)
+    # Row numbers have no rate that could change.
+    if fault and (unit or not whole):
+        raise ValueError(f"{what} is uneven: {fault}. {_INTERPOLATE}")
+    return _spacing(step, steps / step, dropped)
+
+
+def read_count(numbers: IntArray, what: str) -> Spacing:
+    """Return the spacing of rising step numbers, in which every hole is a gap."""
+    steps = np.diff(numbers).astype(np.float64)
+    if (steps > 1).any():
+        _check_not_sparse(steps, what)
+        _warn_if_thinned(steps, what)
+    return _spacing(1.0, steps, steps > 1)
+
+
+def read_rounded(
+    times: FloatArray,
+    what: str,
+    expected: float | None,
+    resolution: float,
+    start: int = 0,
+) -> Spacing:
+    """Return the spacing of seconds that are rounded so coarsely that some repeat.
+
+    `expected` and `resolution` are the step and the rounding of the rows before.
+    The first `start` times are of those rows, and only serve as context.
+    """
+    steps = np.diff(times)
+    rising = np.flatnonzero(steps)
+    repeated = np.flatnonzero(steps == 0)
+    rises = np.pad(steps[rising], 1, constant_values=np.nan)
+    # The resolution may change along the record, so only its neighbours judge a rise.
+    around = np.fmax(np.fmax(rises[:-2], rises[2:]), resolution or np.nan)
+    dropped = np.zeros(len(steps), dtype=bool)
+    dropped[rising] = rises[1:-1] > LONG_STEP * around
+    rises[1:-1][dropped[rising]] = np.nan
+    place = np.searchsorted(rising, repeated)
+    beside = np.fmin(rises[place], rises[place + 1])
+    beside[np.isnan(beside)] = resolution
+    coarsest = max(resolution, beside.max(initial=0))
+    step, residual = (expected, None) if expected else _fit_line(times, dropped)
+    # Rounding repeats a stamp only where it is coarser than the step.
+    excused = (beside > 1.05 * step) | bool(resolution) | (len(repeated) >= _OFTEN)
+    if not (excused.all() and coarsest and step):
+        raise _repeats(what, int(repeated[np.argmin(excused)]) + 1 - start)
+    if residual is None:
+        return _spacing(None, steps / step, dropped)._replace(resolution=coarsest)
+    if np.abs(residual).max() > (coarsest + step) / 2:
+        raise _repeats(what, int(repeated[0]) + 1)
+    spacing = _spacing(step, steps / step, dropped)
+    return spacing._replace(resolution=coarsest, lateness=float(residual[-1]))
+
+
+def _repeats(what: str, row: int) -> ValueError:
+    return ValueError(
+        f"{what} repeats at row {row}. If the rows are evenly spaced all the same, "
+        "drop the index with reset_index(drop=True) and pass dt. If they belong to "
+        "different sensors, pivot these into columns."
+    )
+
+
+def _spacing(step: float | None, ratios: FloatArray, dropped: BoolArray) -> Spacing:
+    return Spacing(step, np.flatnonzero(dropped) + 1, np.rint(ratios[dropped]))
+
+
+def _tidy(step: float) -> float:
+    """Round a step, so that an even index gives the number that it was made from."""
+    return float(f"{step:.12g}")
+
+
+def _multiples(steps: FloatArray, unit: float) -> bool:
+    """Tell whether all steps are whole multiples of `unit`."""
+    ratios = steps / unit
+    return bool((np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.01).all())
 
 
 def _dropped(steps: FloatArray) -> BoolArray:
@@ -50,57 +198,78 @@ def _dropped(steps: FloatArray) -> BoolArray:
     too, but then the next one catches up.
     """
     jitter = 1.5 * np.median(np.abs(steps - 1))
-    long = steps > 2 - np.clip(4 * jitter, 0.1, 0.5)
+    long = steps > np.clip(2 - 4 * jitter, 1.5, LONG_STEP)
     caught_up = steps + np.append(steps[1:], 1.0) < 2.3
     return long & ~caught_up
 
 
-def _slope(seconds: FloatArray, dropped: BoolArray) -> float:
-    """Fit one slope to all unbroken stretches, so that jitter averages out."""
+def _fit_line(times: FloatArray, dropped: BoolArray) -> tuple[float, FloatArray]:
+    """Return the one slope of all unbroken stretches, and the times' residuals."""
     stretch = np.concatenate([[0], np.cumsum(dropped)])
     counts = np.bincount(stretch)
-    rows = np.arange(len(seconds), dtype=np.float64)
+    rows = np.arange(len(times), dtype=np.float64)
     rows -= (np.bincount(stretch, rows) / counts)[stretch]
-    elapsed = seconds - seconds[np.cumsum(counts) - counts][stretch]
-    # Rounded, so that an even index gives the very number that it was made from.
-    return float(f"{np.sum(rows * elapsed) / np.sum(rows * rows):.12g}")
+    elapsed = times - times[np.cumsum(counts) - counts][stretch]
+    elapsed -= (np.bincount(stretch, elapsed) / counts)[stretch]
+    slope = _tidy(np.sum(rows * elapsed) / np.sum(rows * rows))
+    return slope, elapsed - slope * rows
 
 
-def _check_even(steps: FloatArray, dt: float, dropped: BoolArray, name: str) -> None:
-    """Refuse scattered steps, and a rate that changes along the record."""
+def _unevenness(steps: FloatArray, dt: float, dropped: BoolArray, unit: str) -> str:
+    """Describe scattered steps, or a rate that changes; empty if there are none."""
     ratios = steps / dt
     scattered = (np.abs(ratios - np.maximum(np.round(ratios), 1)) > 0.3) & (ratios < 4)
-    if scattered.sum() > max(0.15 * len(steps), 8) or scattered.mean() > 0.5:
+    if scattered.sum() > max(0.15 * len(steps), _OFTEN) or scattered.mean() > 0.5:
         row = int(np.argmax(scattered))
-        raise ValueError(
-            f"The time index of {name} is uneven: {scattered.mean():.0%} of its steps "
-            f"are far from the usual {dt:g} s, the first at row {row + 1} "
-            f"({steps[row]:g} s). {_RESAMPLE}"
+        return (
+            f"{scattered.mean():.0%} of its steps are far from the usual {dt:g}{unit}, "
+            f"the first at row {row + 1} ({steps[row]:g}{unit})"
         )
     parts = np.array_split(np.arange(len(steps)), np.clip(len(steps) // 20, 1, 10))
     for part in parts:
         kept = ratios[part][~dropped[part]]
         drifted = abs(np.sum(kept - 1)) > 5 + 0.03 * len(kept)
         if drifted or len(kept) < 0.2 * len(part):
-            raise ValueError(
-                f"The time index of {name} is uneven: from row {part[0]} to "
-                f"{part[-1] + 1} its step is {np.median(steps[part]):g} s, against "
-                f"{dt:g} s overall. {_RESAMPLE}"
+            return (
+                f"from row {part[0]} to {part[-1] + 1} its step is "
+                f"{np.median(steps[part]):g}{unit}, against {dt:g}{unit} overall"
             )
+    return ""
 
 
-def _check_not_rounded(
-    seconds: FloatArray, dt: float, dropped: BoolArray, name: str
-) -> None:
-    """Warn of long steps that recur like clockwork, as those of rounded stamps do."""
-    spacings, mean = np.diff(np.flatnonzero(dropped)), seconds[-1] / len(dropped)
-    if len(spacings) < 8 or np.ptp(spacings) > 2 or same_dt(mean, dt):
-        return
-    if np.diff(seconds).max() < 2.5 * dt:
-        warn(
-            f"The time index of {name} skips a step of {dt:g} s every "
-            f"{spacings.mean():.3g} rows, which is read as dropped samples. If instead "
-            f"its stamps are rounded, the rate is {1 / mean:.4g} Hz: drop the index, "
-            f"and pass dt={mean:.6g}.",
-            InputWarning,
-        )
+def _recurs(dropped: BoolArray) -> bool:
+    """Tell whether long steps come like clockwork from the first row to the last."""
+    rows = np.flatnonzero(dropped)
+    if len(rows) <= _OFTEN:
+        return False
+    spacings = np.diff(rows)
+    ends = max(rows[0], len(dropped) - 1 - rows[-1])
+    return bool(np.ptp(spacings) <= 2 and ends <= spacings.max() + 2)
+
+
+def _scattered_holes(ratios: FloatArray) -> bool:
+    """Tell whether whole steps keep changing, as when a seventh of the rows is gone."""
+    changes = np.count_nonzero(np.diff(np.rint(ratios)))
+    return bool(changes > max(0.25 * len(ratios), FEW_STAMPS))
+
+
+def _check_not_sparse(steps: FloatArray, what: str) -> None:
+    """Refuse an even clock of which so many rows are gone that few have a neighbour."""
+    ratios = steps / steps.min()
+    # Jitter scatters the steps a little; thinning, by most of their mean.
+    thinned = np.mean(ratios > 1.5) > 0.5 and ratios.std() > 0.45 * ratios.mean()
+    if thinned and _multiples(ratios, 1) and _scattered_holes(ratios):
+        raise ValueError(f"{_thinned(ratios, what)}. {_THINNED}")
+
+
+def _warn_if_thinned(ratios: FloatArray, what: str) -> bool:
+    if thinned := _scattered_holes(ratios):
+        warn(f"{_thinned(ratios, what)}, and each is a gap. {_THINNED}", InputWarning)
+    return thinned
+
+
+def _thinned(ratios: FloatArray, what: str) -> str:
+    return (
+        f"{what} is thinned: {np.mean(ratios > 1.5):.0%} of its steps skip rows, the "
+        f"first at row {np.argmax(ratios > 1.5) + 1}"
+    )

@@ -1,11 +1,14 @@
 """The time base of a stream that arrives in chunks, each with an index of its own."""
 
 import math
-from typing import Any, TypedDict
+from typing import NotRequired, TypedDict
 
-from .._core.extras import import_extra
+from .._core.warn import warn
 from .._input import Layout, Record
-from .._input.frames import TICKS_PER_SECOND, describe
+from .._input.stamps import IndexEnd, moved
+from .._input.timebase import FEW_STAMPS, LONG_STEP
+from .._input.timeline import Pause, pause_before
+from ..exceptions import InputWarning
 
 # A mean of this many steps is sure enough to hold the next chunk's index against.
 SETTLED = 200
@@ -18,12 +21,18 @@ class Clock(TypedDict):
     n_steps: float  # the steps that dt is the mean of; infinite if it was given
     layout: Layout  # of the last chunk
     n_samples: int  # samples seen at the end of that chunk
+    restarted: NotRequired[bool]  # whether its row numbers have ever gone back
 
 
 def start_clock(dt: float | None, record: Record) -> Clock:
     """Return the clock of a stream before its first chunk, `record`."""
-    layout = record.layout | {"index": {}}
+    layout = record.layout | {"index": None}
     return Clock(dt=dt, n_steps=math.inf if dt else 0, layout=layout, n_samples=0)
+
+
+def settled_dt(clock: Clock) -> float | None:
+    """Return dt, if it is sure enough to hold an index against."""
+    return clock["dt"] if clock["n_steps"] >= SETTLED else None
 
 
 def layout_now(clock: Clock, n_samples: int) -> Layout:
@@ -32,16 +41,7 @@ def layout_now(clock: Clock, n_samples: int) -> Layout:
     end = layout["index"]
     if not end or not (n_later := n_samples - clock["n_samples"]):
         return layout
-    step = end["step"] or clock["dt"] or 1.0
-    last: Any
-    if end["kind"] == "period":
-        period = import_extra("pandas", "forecast").Period(end["last"], freq=step)
-        last = str(period + n_later)
-    elif end["kind"] in "mM":
-        last = end["last"] + round(n_later * step * TICKS_PER_SECOND[end["unit"]])
-    else:
-        last = end["last"] + n_later * step
-    return layout | {"index": end | {"last": last}}
+    return layout | {"index": moved(end, n_later, clock["dt"] or 1.0)}
 
 
 def tick(
@@ -51,41 +51,88 @@ def tick(
 
     The stream has seen `n_samples` before, and is `running` unless the last was a gap.
     """
-    dt, n_steps = clock["dt"], clock["n_steps"]
-    pause = _pause(layout_now(clock, n_samples), record) if running else None
-    if pause is not None and pause <= 0 and n_samples == clock["n_samples"]:
-        raise ValueError(
-            f"The time index of X goes back by {-pause:g} s, or repeats, at its first "
-            "row: partial_fit continues the stream. To start a new recording, pass a "
-            "row of NaN to update first."
-        )
-    joined = pause is None or abs(pause) < 1.9 * (dt or record.dt or abs(pause))
+    before = layout_now(clock, n_samples)["index"] if running else None
+    first = record.timelines[0]
+    after = clock | {"layout": record.layout, "n_samples": n_samples + record.n_rows}
     measured = [(record.dt, record.n_rows - len(record.recordings))]
-    if joined and n_samples == clock["n_samples"]:
-        measured.append((pause, 1))
-    for step, count in measured:
+    joined = True
+    if before and first.end and before.get("panel") != first.end.get("panel"):
+        joined = False
+    elif before and (pause := pause_before(first, before, _firm_dt(clock))):
+        # Samples without stamps leave the last stamp a guess, and no ground to refuse.
+        stamped = n_samples == clock["n_samples"]
+        if pause.steps <= 0 and before["kind"] == "i":
+            _warn_of_restart(clock, pause)
+            after["restarted"] = True
+        elif pause.steps <= 0 and stamped:
+            unit = "period(s)" if before["kind"] == "p" else "s"
+            raise ValueError(
+                f"The time index of X goes back by {abs(pause.length):g} {unit}, or "
+                "repeats, at its first row: partial_fit continues the stream. To start "
+                "a new recording, pass a row of NaN to update first."
+            )
+        else:
+            joined = abs(pause.steps) < LONG_STEP
+            if joined and stamped and before["kind"] not in "ip":
+                measured.append((pause.length, 1))
+    return _measured(after, record, measured), joined
+
+
+def after_sample(before: Clock, after: Clock) -> Clock:
+    """Return the clock after `update`, whose sample changes no more than the time."""
+    old = before["layout"]["index"]
+    new = after["layout"]["index"]
+    # A sample's name may be a mere label, or of another kind than the stream's index.
+    if not new or "recent" not in new or (old and old["kind"] != new["kind"]):
+        return before
+    if old:
+        # The label of one row has lost what only its index knew.
+        new = new | {"name": old["name"]}
+        if "dtype" in old:
+            new["dtype"] = old["dtype"]
+        if "panel" in old and len(old["panel"]) == len(new.get("panel", ())):
+            levels = zip(old["panel"], new["panel"], strict=True)
+            new["panel"] = [(name, key) for (name, _), (_, key) in levels]
+    return after | {"layout": before["layout"] | {"index": new}}
+
+
+def _firm_dt(clock: Clock) -> float | None:
+    """Return dt once a hole or a late stamp among the first can't have skewed it."""
+    return clock["dt"] if clock["n_steps"] >= FEW_STAMPS else None
+
+
+def _measured(
+    clock: Clock, record: Record, steps: list[tuple[float | None, int]]
+) -> Clock:
+    """Return `clock` with some steps, each the mean of a count, taken into its dt."""
+    dt = clock["dt"]
+    n_steps = clock["n_steps"]
+    end: IndexEnd | None = record.layout["index"]
+    exact = (
+        record.timelines[-1].dt
+        if end and ("calendar" in end or end["kind"] == "p")
+        else None
+    )
+    for step, count in steps:
         if step and count and math.isfinite(n_steps):
             # Later steps weigh more, because a logger's first stamps are often late.
             share = 1 - (n_steps / (n_steps + count)) ** 3
-            dt, n_steps = (
-                step if dt is None else dt + share * (step - dt),
-                n_steps + count,
-            )
-    layout, n_samples = record.layout, n_samples + record.n_rows
-    return Clock(dt=dt, n_steps=n_steps, layout=layout, n_samples=n_samples), joined
+            dt = exact or (step if dt is None else dt + share * (step - dt))
+            n_steps += count
+    clock = clock | {"dt": dt, "n_steps": n_steps}
+    # The whole stream knows its step better than a few rows do.
+    short = end and end["kind"] in "fmM" and not exact and record.n_rows < FEW_STAMPS
+    if end and short and _firm_dt(clock):
+        clock["layout"] = record.layout | {"index": end | {"step": dt}}
+    return clock
 
 
-def _pause(layout: Layout, record: Record) -> float | None:
-    """Return the seconds from the end of `layout` to the start of `record`."""
-    before, kind = layout["index"], record.layout["index"].get("kind")
-    if kind not in ("f", "m", "M") or before.get("kind") != kind:
-        return None
-    after = describe(record.sources[0].iloc[:1], False, None)["index"]
-    if after.get("kind") != kind:
-        return None
-    if kind == "f":
-        return float(after["last"] - before["last"])
-    start, end = (
-        e["last"] * 10**9 // TICKS_PER_SECOND[e["unit"]] for e in (after, before)
-    )
-    return float((start - end) / 1e9)
+def _warn_of_restart(clock: Clock, pause: Pause) -> None:
+    if not clock.get("restarted"):
+        warn(
+            f"The index of X restarts: it goes back by {abs(pause.length):g}, or "
+            "repeats, at its first row. The rows are joined to the stream all the "
+            "same; if that is right, pass arrays or an index that counts on. To start "
+            "a new recording, pass a row of NaN to update first.",
+            InputWarning,
+        )

@@ -1,13 +1,15 @@
 """What a live loop hands over at every step: one sample, and a plan of controls."""
 
 import math
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from .._input import read_future_controls, to_float
+from .._input import Layout, Record, read_future_controls, read_record, to_float
 from .._input.frames import library_of
 from .._numerics.arrays import FloatArray
+from .clock import Clock, settled_dt
 
 
 def as_array(sample: Any) -> Any:
@@ -29,16 +31,45 @@ def as_row(sample: Any, name: str) -> Any:
             "several rows, use partial_fit."
         )
     if library_of(sample) == "pandas":
-        return sample.to_frame().T.reset_index(drop=True)
+        pandas = import_module("pandas")
+        # A row of a frame has its stamp as its name.
+        stamped = sample.name is not None and not pandas.isna(sample.name)
+        index = pandas.Index([sample.name]) if stamped else None
+        return pandas.DataFrame(values[np.newaxis], index, sample.index)
     return values[np.newaxis]
 
 
-def as_plan(controls: Any, n_steps: int, last: FloatArray, labels: Any) -> FloatArray:
+def read_sample(row: Any, clock: Clock, names: Any, n_channels: int) -> Record:
+    """Read what `as_row` gave as the next row of a stream, with its stamp if any."""
+    stamped = library_of(row) and not isinstance(
+        row.index, import_module("pandas").RangeIndex
+    )
+    record = read_record(
+        row, dt=settled_dt(clock), name="x", timed=bool(stamped), like=clock["layout"]
+    )
+    if names is not None and record.names not in (None, list(names)):
+        raise ValueError(f"x has the names {record.names}, not {list(names)}.")
+    if record.n_channels != n_channels:
+        raise ValueError(
+            f"x has {record.n_channels} values, but a sample of this stream has "
+            f"{n_channels}. For several samples, use partial_fit."
+        )
+    return record
+
+
+def as_plan(
+    controls: Any,
+    n_steps: int,
+    last: FloatArray,
+    labels: Any,
+    layout: Layout | None = None,
+    dt: float = 1.0,
+) -> FloatArray:
     """Return a copy of the planned controls, or of the one row `last` to be held."""
     if controls is None:
         return last.copy()
     plain = type(controls) is np.ndarray and controls.dtype == np.float64
     fits = plain and last.size and controls.shape == (n_steps, last.size)
     if not (fits and math.isfinite(controls.sum())):
-        controls = read_future_controls(controls, n_steps, last[0], labels)
+        controls = read_future_controls(controls, n_steps, last[0], labels, layout, dt)
     return np.array(controls, order="C")
