@@ -91,6 +91,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     dt = _of_model("dt")
     dt_ = _of_model("dt_")
     controls = _of_model("controls")
+    _layout = _of_model("_layout")
     _timed = _of_model("_timed")
     _horizon = _of_model("_horizon")
     _target = _of_model("_target")

@@ -21,7 +21,7 @@ from .._core.parallel import run_tasks
 from .._core.params import Auto, Rank, Threshold, check_integer, is_integer, refuse
 from .._core.stored import State
 from .._core.warn import warn
-from .._input import take_rows
+from .._input import Record, take_rows
 from .._numerics.arrays import FloatArray, IntArray
 from .._regressor import DEFAULT_TOLERANCE
 from .model import HAVOKModel
@@ -170,7 +170,8 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         y : array-like, optional
             As for :meth:`HAVOKModel.fit`.
         groups : array-like, optional
-            A label for each recording of a list, or else for each row, for `cv`.
+            A label for each recording of a list, or else for each row, for `cv`. A
+            panel is split by recording, and takes either.
 
         Returns
         -------
@@ -293,11 +294,10 @@ class HAVOKModelCV(RegressorMixin, Estimator):
     ) -> tuple[dict[str, Any], list[str]]:
         """Return `cv_results_`, and the names of its scores."""
         record = whole.record
-        listed = record.several and isinstance(X, list | tuple)
-        folds = self._split(len(X) if listed else record.n_rows, groups)
+        if record.several:
+            X, y, groups = _by_recording(record, whole.target, groups)
+        folds = self._split(len(X) if record.several else record.n_given, groups)
         self.n_splits_ = len(folds)
-        if listed and whole.target is not None and not whole.target.several:
-            y = record.split(np.asarray(y))
         scorer = check_scoring(base, self.scoring)
         windows = [
             list(ParameterGrid(grid | {"n_delays": [n_delays]}))
@@ -348,6 +348,19 @@ def _values(name: str, given: Any) -> list[Any]:
     if not values:
         raise ValueError(f"{name} needs at least one value to try, got {given!r}.")
     return values
+
+
+def _by_recording(
+    record: Record, target: Record | None, groups: Any
+) -> tuple[list[Any], list[FloatArray] | None, Any]:
+    """Return X, y and the groups of a list or panel, with one entry a recording."""
+    if not record.listed and np.shape(groups) == (record.n_given,):
+        groups = [part[0] for part in record.split(record.select(np.asarray(groups)))]
+    if target is None:
+        return record.sources, None, groups
+    rows = target.stacked()
+    y = record.split(rows[:, 0] if target.layout["flat"] else rows)
+    return record.sources, y, groups
 
 
 def _try_window(

@@ -91,6 +91,15 @@ def test_a_list_of_scorers_needs_refit_to_name_one():
     assert search.best_score_ == search.cv_results_["mean_test_r2"].max()
 
 
+def test_a_panel_is_split_by_recording():
+    panel = pd.concat(map(pd.DataFrame, RUNS), keys=list("vwxyz"))
+    targets = [np.roll(run[:, 0], -1) for run in RUNS]
+    search = HAVOKModelCV([16], [3, 6])
+    listed = clone(search).fit(RUNS, targets, groups=list("abbac")).cv_results_
+    search.fit(panel, np.concatenate(targets), groups=np.repeat(list("abbac"), 400))
+    assert_allclose(search.cv_results_["mean_test_score"], listed["mean_test_score"])
+
+
 def test_groups_are_never_ignored():
     assert HAVOKModelCV([16], [3]).fit(RUNS, groups=list("abbac")).n_splits_ == 3
     with pytest.raises(ValueError, match=r"each of the 5 recordings.*\(2000,\)"):
