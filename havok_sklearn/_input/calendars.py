@@ -18,6 +18,8 @@ from .._numerics.arrays import IntArray
 Rule: TypeAlias = tuple[str, int, dict[str, Any]]
 
 _DAY = 86400.0
+# No step of a calendar is shorter than the day on which summer time begins.
+SHORTEST_DAY = 23 * 3600.0
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 # Stamps that an offset must fit before its whole grid is made: three working weeks.
 _PROBE = 15

@@ -86,7 +86,7 @@ def _mend_gaps(record: Record) -> str:
     missing = np.isnan(record.stacked()).mean(axis=0)
     blamed = np.flatnonzero(missing > max(0.5, np.min(missing))).tolist()
     if not blamed:
-        return "Interpolate short gaps."
+        return "Interpolate short gaps, or drop the index if its skips are no gaps."
     labels = (record.labels(blamed) or blamed)[:5]
     named = ", ".join(map(repr, labels)) + ", ..." * (len(blamed) > 5)
     if np.all(missing[blamed] == 1):

@@ -5,12 +5,13 @@ pandas is imported late, since only its own indexes come here.
 
 import datetime
 import re
+from functools import partial
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
-from .calendars import Rule, to_offset
+from .calendars import SHORTEST_DAY, Rule, to_offset
 
 # Integers, floats, durations, dates and periods.
 Kind = Literal["i", "f", "m", "M", "p"]
@@ -221,39 +222,43 @@ def _zone_name(index: Any) -> str | float | None:
 def _parse(index: Any) -> Any:
     """Return an index of text or objects as numbers or times; None for labels."""
     pandas = import_module("pandas")
-    if isinstance(index[0], bool | tuple) or not _STAMP_LIKE.search(str(index[0])):
+    # A file's titles and totals stand at its ends, so the middle shows what is meant.
+    middle = index[len(index) // 2]
+    if isinstance(middle, tuple) or not _STAMP_LIKE.search(str(middle)):
         return None
     text = pandas.Index(index.to_numpy(dtype=object).astype(str), name=index.name)
     text = text.str.strip()
-    first = text[0]
-    try:
-        if re.match(r"\d{4}-\d\d", first):
-            return _parse_dates(text)
-        if re.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?", first):
-            return pandas.to_timedelta(text)
-        return pandas.to_numeric(text)
-    except ValueError as error:
-        cause = str(error).splitlines()[0].partition(". You might")[0].rstrip(".")
-        comma = re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text[len(text) // 2])
-        mend = (
-            "That is a decimal comma: read the file with decimal=','."
-            if comma
-            else "Convert it with pandas.to_datetime and a format, or to seconds."
-        )
-        raise ValueError(
-            f"holds text such as {first!r}, but not only numbers or ISO 8601 times "
-            f"({cause}). {mend}"
-        ) from None
+    sample = str(middle).strip()
+    if re.match(r"\d{4}[-/]\d\d", sample):
+        parsed = _parse_dates(text, sample)
+    elif re.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?", sample):
+        parsed = pandas.to_timedelta(text, errors="coerce")
+    else:
+        parsed = pandas.to_numeric(text, errors="coerce")
+    if not parsed.hasnans:
+        return parsed
+    row = int(np.argmax(parsed.isna()))
+    if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text[row]):
+        mend = "That is a decimal comma: read the file with decimal=','."
+    elif parsed.isna().all():
+        mend = "Convert it with pandas.to_datetime and a format, or to seconds."
+    else:
+        mend = "Correct that stamp, or skip the row if it is no sample."
+    raise ValueError(
+        f"holds {text[row]!r} at row {row}, which is neither a number nor an ISO 8601 "
+        f"time. {mend}"
+    )
 
 
-def _parse_dates(text: Any) -> Any:
+def _parse_dates(text: Any, sample: str) -> Any:
     """Parse ISO 8601, whose offset from UTC may change with summer time."""
     pandas = import_module("pandas")
-    if ":" not in text[-1] or not re.search(_ZONE_SUFFIX, text[-1]):
-        return pandas.to_datetime(text, format="ISO8601")
+    parse = partial(pandas.to_datetime, format="ISO8601", errors="coerce", utc=True)
+    stamps = parse(text)
+    if stamps.hasnans or ":" not in sample or not re.search(_ZONE_SUFFIX, sample):
+        return stamps.tz_localize(None)
     zone = pandas.Timestamp(text[-1]).tzinfo
-    stamps = pandas.to_datetime(text, format="ISO8601", utc=True).tz_convert(zone)
-    if len(text) > 1 and stamps[1] - stamps[0] >= pandas.Timedelta(hours=23):
-        local = text.str.replace(_ZONE_SUFFIX, "", regex=True)
-        return pandas.to_datetime(local, format="ISO8601").tz_localize(zone)
-    return stamps
+    if len(text) > 1 and (stamps[1] - stamps[0]).total_seconds() >= SHORTEST_DAY:
+        local = parse(text.str.replace(_ZONE_SUFFIX, "", regex=True))
+        return local.tz_localize(None).tz_localize(zone)
+    return stamps.tz_convert(zone)

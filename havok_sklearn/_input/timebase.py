@@ -145,27 +145,60 @@ def read_rounded(
     steps = np.diff(times)
     rising = np.flatnonzero(steps)
     repeated = np.flatnonzero(steps == 0)
-    rises = np.pad(steps[rising], 1, constant_values=np.nan)
-    # The resolution may change along the record, so only its neighbours judge a rise.
-    around = np.fmax(np.fmax(rises[:-2], rises[2:]), resolution or np.nan)
+    pauses = _pauses(steps[rising], len(steps), resolution)
     dropped = np.zeros(len(steps), dtype=bool)
-    dropped[rising] = rises[1:-1] > LONG_STEP * around
-    rises[1:-1][dropped[rising]] = np.nan
+    dropped[rising[pauses]] = True
+    # The rises on either side of a repeat are the resolution there.
+    rises = np.pad(np.where(pauses, np.nan, steps[rising]), 1, constant_values=np.nan)
     place = np.searchsorted(rising, repeated)
-    beside = np.fmin(rises[place], rises[place + 1])
-    beside[np.isnan(beside)] = resolution
+    beside = np.nan_to_num(np.fmin(rises[place], rises[place + 1]), nan=resolution)
     coarsest = max(resolution, beside.max(initial=0))
-    step, residual = (expected, None) if expected else _fit_line(times, dropped)
+    line = None if expected else _line_through_runs(times, dropped, coarsest)
+    step = expected or (line.step if line else None)
+    if not (step and coarsest):
+        raise _repeats(what, int(repeated[0]) + 1 - start)
     # Rounding repeats a stamp only where it is coarser than the step.
-    excused = (beside > 1.05 * step) | bool(resolution) | (len(repeated) >= _OFTEN)
-    if not (excused.all() and coarsest and step):
-        raise _repeats(what, int(repeated[np.argmin(excused)]) + 1 - start)
-    if residual is None:
-        return _spacing(None, steps / step, dropped)._replace(resolution=coarsest)
-    if np.abs(residual).max() > (coarsest + step) / 2:
-        raise _repeats(what, int(repeated[0]) + 1)
-    spacing = _spacing(step, steps / step, dropped)
-    return spacing._replace(resolution=coarsest, lateness=float(residual[-1]))
+    unexplained = beside < 1.05 * step
+    if unexplained.any() and not resolution and len(repeated) < _OFTEN:
+        raise _repeats(what, int(repeated[unexplained][0]) + 1 - start)
+    dropped[:start] = False
+    spacing = _spacing(None, steps[start:] / step, dropped[start:])
+    spacing = spacing._replace(resolution=coarsest)
+    return spacing._replace(step=step, lateness=line.lateness) if line else spacing
+
+
+def _pauses(rises: FloatArray, n_steps: int, resolution: float) -> BoolArray:
+    """Mark the rises of rounded stamps that skip samples."""
+    # The resolution may change along the record, so only its neighbours judge a rise.
+    padded = np.pad(rises, 1, constant_values=np.nan)
+    around = np.fmax(np.fmax(padded[:-2], padded[2:]), resolution or np.nan)
+    # Where it is just below the step, rises of one and two units alternate.
+    mean_step = np.fmin(rises, 2 * around).sum() / max(n_steps, 1)
+    return rises > LONG_STEP * np.maximum(around, mean_step)
+
+
+def _line_through_runs(
+    times: FloatArray, dropped: BoolArray, resolution: float
+) -> Spacing | None:
+    """Fit the even clock that was rounded to `times`; None if there is none.
+
+    A stamp is the time of the middle row of its run. The runs at either end of a
+    stretch may be cut short, and so are left out.
+    """
+    edges = np.flatnonzero(np.diff(times)) + 1
+    whole = ~(dropped[edges[:-1] - 1] | dropped[edges[1:] - 1])
+    first_rows = edges[:-1][whole]
+    middles = (first_rows + edges[1:][whole] - 1) / 2
+    stretch = np.cumsum(dropped)[first_rows - 1]
+    apart = np.diff(stretch) > 0
+    if np.count_nonzero(~apart) < 2:
+        return None
+    step, residual = _fit_line(times[first_rows], apart, middles)
+    if np.abs(residual).max() > (resolution + step) / 2:
+        return None
+    due = times[first_rows[-1]] - residual[-1] + step * (len(times) - 1 - middles[-1])
+    lateness = float(times[-1] - due)
+    return Spacing(step, lateness=lateness if abs(lateness) <= resolution else 0.0)
 
 
 def _repeats(what: str, row: int) -> ValueError:
@@ -203,12 +236,17 @@ def _dropped(steps: FloatArray) -> BoolArray:
     return long & ~caught_up
 
 
-def _fit_line(times: FloatArray, dropped: BoolArray) -> tuple[float, FloatArray]:
-    """Return the one slope of all unbroken stretches, and the times' residuals."""
+def _fit_line(
+    times: FloatArray, dropped: BoolArray, places: FloatArray | None = None
+) -> tuple[float, FloatArray]:
+    """Return the one slope of all unbroken stretches, and the times' residuals.
+
+    `places` are the rows of the times, if they are not one for each row.
+    """
     stretch = np.concatenate([[0], np.cumsum(dropped)])
     counts = np.bincount(stretch)
-    rows = np.arange(len(times), dtype=np.float64)
-    rows -= (np.bincount(stretch, rows) / counts)[stretch]
+    rows = np.arange(len(times), dtype=np.float64) if places is None else places
+    rows = rows - (np.bincount(stretch, rows) / counts)[stretch]
     elapsed = times - times[np.cumsum(counts) - counts][stretch]
     elapsed -= (np.bincount(stretch, elapsed) / counts)[stretch]
     slope = _tidy(np.sum(rows * elapsed) / np.sum(rows * rows))

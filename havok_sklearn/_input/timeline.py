@@ -37,8 +37,12 @@ from .timebase import (
     usual_step,
 )
 
-# No step of a calendar is shorter than the day on which summer time begins.
-_SHORTEST_DAY = 23 * 3600
+# Spreadsheets count days from 1900, so these are the years 1982 to 2064.
+_SERIAL_DATES = (30_000, 60_000)
+# The seconds between the rows of a logger that a spreadsheet would hold.
+_LOGGER_STEPS = np.array(
+    [0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600]
+)
 
 
 class Timeline(NamedTuple):
@@ -175,6 +179,8 @@ def _read(
         seconds = spacing.step if unit else None
 
     _check_dt(seconds, dt, len(times), name)
+    if kind == "f" and seconds and not dt:
+        _warn_of_serial_dates(stamps.values[0], seconds, what)
     end["last"] = _last(stamps, spacing.lateness)
     end["recent"] = to_stored(history[-FEW_STAMPS:].astype(stamps.values.dtype))
     if kind in "mM" and stamps.freq is not None and not len(spacing.breaks):
@@ -262,7 +268,10 @@ def _calendar(
         elif few and "recent" in known:
             return None
         history = stamps.values
-    if len(history) < 2 or np.diff(elapsed(history, history[0])).min() < _SHORTEST_DAY:
+    if (
+        len(history) < 2
+        or np.diff(elapsed(history, history[0])).min() < calendars.SHORTEST_DAY
+    ):
         return None
     found = calendars.find_calendar(local_times(history, stamps.form))
     return found and (found[0], found[1][-n_rows:])
@@ -280,12 +289,7 @@ def _read_coarse(
     step = dt or (known["step"] if known else None)
     if not step or len(np.unique(times)) >= FEW_STAMPS:
         return read_rounded(times, what, None, resolution)
-    n_before = len(past) - len(times)
-    spacing = read_rounded(past, what, step, resolution, start=n_before)
-    ours = spacing.breaks > n_before
-    return spacing._replace(
-        breaks=spacing.breaks[ours] - n_before, jumps=spacing.jumps[ours]
-    )
+    return read_rounded(past, what, step, resolution, start=len(past) - len(times))
 
 
 def _check_rows_differ(times: FloatArray, values: FloatArray, what: str) -> None:
@@ -318,6 +322,17 @@ def _check_dt(step: float | None, dt: float | None, n_rows: int, name: str) -> N
             f"dt={dt:g} contradicts the time index of {name}, whose step is {step:g} "
             "s; dt was given, or comes from the data before. A float index counts "
             "seconds. Resample, fit without dt, or drop the index with to_numpy()."
+        )
+
+
+def _warn_of_serial_dates(first: float, step: float, what: str) -> None:
+    low, high = _SERIAL_DATES
+    if low < first < high and (np.abs(86400 * step / _LOGGER_STEPS - 1) < 1e-4).any():
+        warn(
+            f"{what} is read as seconds, but looks like a spreadsheet's dates, which "
+            f"count days: its step would be {86400 * step:.4g} s. If so, convert it with "
+            "pandas.to_datetime(index, unit='D', origin='1899-12-30'); if not, pass dt.",
+            InputWarning,
         )
 
 

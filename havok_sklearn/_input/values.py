@@ -11,7 +11,27 @@ from scipy.sparse import issparse
 from .._numerics.arrays import FloatArray
 from .frames import column_labels, library_of
 
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d. ]*,\d+([eE][-+]?\d+)?\s*")
+_MAKE_INDEX = "Make the time column the index with set_index, or drop it and pass dt."
+# What a cell that is no number looks like, and how to mend it without losing data.
+_TEXT_MENDS = [
+    (r"[-+]?\d+(,\d{3})+\.\d+", "Read the file with thousands=','."),
+    (
+        r"[-+]?[1-9]\d{0,2}(,\d{3})+",
+        "Read the file with decimal=',' or thousands=',', whichever its comma is.",
+    ),
+    (
+        r"[-+]?[\d. ]*,\d+([eE][-+]?\d+)?",
+        "That is a decimal comma: read the file with decimal=','.",
+    ),
+    (r"\d+([-/.])\w+\1\d+.*|\d+:\d\d.*", _MAKE_INDEX),
+    (
+        r"\D*",
+        "If that row is a title or holds units, skip it with skiprows; if the text "
+        "marks a missing value, name it in na_values; if the column holds notes, "
+        "leave it out.",
+    ),
+    (r".*", "Rewrite such cells as plain numbers, such as -1234.5."),
+]
 
 
 def to_float(data: Any, name: str) -> FloatArray:
@@ -37,7 +57,8 @@ def to_float(data: Any, name: str) -> FloatArray:
         )
     if not surely_finite(values) and (infinite := np.isinf(values)).any():
         place = np.argwhere(infinite)[0]
-        column = f", column {place[1]}" if values.ndim == 2 else ""
+        labels = column_labels(data) if library_of(data) else range(values.shape[-1])
+        column = f", column {labels[place[1]]!r}" if values.ndim == 2 else ""
         raise ValueError(
             f"{name} contains an infinite value ({values[tuple(place)]}) at row "
             f"{place[0]}{column}. Replace it with NaN to mark a gap."
@@ -64,9 +85,11 @@ def read_table(data: Any, name: str = "X") -> FloatArray:
 
 
 def _from_frame(frame: Any, name: str) -> FloatArray:
-    labels = column_labels(frame)
     if len(frame.shape) == 1:
         return _from_series(frame, name)
+    labels = column_labels(frame)
+    if len(labels) <= 1:
+        _check_split(frame, labels, name)
     if library_of(frame) == "polars":
         columns = frame.get_columns()
     elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes)):
@@ -77,6 +100,20 @@ def _from_frame(frame: Any, name: str) -> FloatArray:
     for j, column in enumerate(columns):
         values[:, j] = _from_series(column, f"Column {labels[j]!r} of {name}")
     return values
+
+
+def _check_split(frame: Any, labels: list[Any], name: str) -> None:
+    """Refuse a file that was read with the wrong separator, as its header shows."""
+    index = getattr(frame, "index", None)
+    header = str(labels[0] if labels else getattr(index, "name", ""))
+    separator = re.search(r"[;\t|]", header)
+    # Decimal commas leave numbers in the one column, and the rest in the index.
+    scattered = index is not None and index.dtype.kind == "O"
+    if separator and (scattered or np.asarray(frame).dtype.kind not in "fiub"):
+        raise ValueError(
+            f"The columns of {name} were not split: its header is {header!r}. Read the "
+            f"file with sep={separator[0]!r}."
+        )
 
 
 def _from_series(series: Any, name: str) -> FloatArray:
@@ -136,12 +173,13 @@ def _holds_text(name: str, objects: Any) -> ValueError:
     texts = [(p, t) for p, t in np.ndenumerate(objects) if isinstance(t, str | bytes)]
     # One bad cell makes a reader keep a whole column as text, so show that cell.
     place, text = next((pair for pair in texts if not _parses(pair[1])), texts[0])
-    if isinstance(text, str) and _DECIMAL_COMMA.fullmatch(text):
-        mend = "That is a decimal comma: read the file with decimal=','."
-    else:
-        mend = "Convert it to numbers, with NaN for missing values."
+    mends = (
+        mend
+        for pattern, mend in _TEXT_MENDS
+        if re.fullmatch(pattern, str(text).strip(), re.DOTALL)
+    )
     row = f" at row {place[0]}" if place else ""
-    return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {mend}")
+    return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {next(mends)}")
 
 
 def _parses(text: str | bytes) -> bool:
@@ -160,7 +198,4 @@ def _holds_complex(name: str, what: Any) -> ValueError:
 
 
 def _holds_times(name: str, dtype: Any) -> ValueError:
-    return ValueError(
-        f"{name} holds times ({dtype}), not measurements. Make the time column the "
-        "index with set_index, or drop it and pass dt."
-    )
+    return ValueError(f"{name} holds times ({dtype}), not measurements. {_MAKE_INDEX}")

@@ -395,7 +395,7 @@ class TestOtherClocks:
         rows = np.r_[T[:500], T[700:1200]]
         record = read_record(tone(pd.to_datetime(rows // 25, unit="s")))
         assert record.starts == [0, 500]
-        assert record.dt == pytest.approx(0.04, rel=0.01)
+        assert record.dt == pytest.approx(0.04, rel=1e-9)
 
     def test_advice_to_drop_rows_is_given_only_for_copies(self):
         series = tone(T[:100] / 10)
