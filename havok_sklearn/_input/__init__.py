@@ -1,4 +1,8 @@
-"""The one place where users' data becomes clean float64 segments, and back."""
+"""The one place where users' data becomes clean float64 segments, and back.
+
+pandas saves and restores the warning filters inside, so what calls it does so under
+``kept_filters``.
+"""
 
 from .controls import read_future_controls, split_columns
 from .frames import Layout, frame_after

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .._core.params import is_integer, refuse
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray
@@ -78,6 +79,7 @@ def read_future_controls(
     return values
 
 
+@kept_filters()
 def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
     """Warn of a plan that is stamped for other rows than those of the forecast."""
     end = current(end)

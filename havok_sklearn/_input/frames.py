@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .._numerics.arrays import FloatArray
 from .stamps import IndexEnd, index_after, plain_label
 
@@ -48,6 +49,8 @@ def describe(data: Any, flat: bool, end: IndexEnd | None) -> Layout:
 def frame_like(values: FloatArray, data: Any, labels: Sequence[Any] | None) -> Any:
     """Return 1-D or 2-D `values` in the container of `data`, with its index."""
     library = library_of(data)
+    if library is None:
+        return values
     return _build(library, values, labels, data.index if library == "pandas" else None)
 
 
@@ -68,11 +71,10 @@ def frame_after(
     return _build(library, values, labels, index)
 
 
+@kept_filters()
 def _build(
-    library: str | None, values: FloatArray, labels: Sequence[Any] | None, index: Any
+    library: str, values: FloatArray, labels: Sequence[Any] | None, index: Any
 ) -> Any:
-    if library is None:
-        return values
     module = import_module(library)
     name = labels[0] if labels else None
     if library == "pandas":

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray, IntArray
 from ..exceptions import InputWarning
@@ -19,6 +20,7 @@ class Part(NamedTuple):
     rows: IntArray | range
 
 
+@kept_filters()
 def recordings_in(frame: Any, values: FloatArray, name: str) -> list[Part] | None:
     """Return the recordings of `frame` as they first appear; None if it is just one.
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .calendars import SHORTEST_DAY, Rule, to_offset
 
 # Integers, floats, durations, dates and periods.
@@ -163,6 +164,7 @@ def moved(end: IndexEnd, n_rows: int, dt: float) -> IndexEnd:
     return end | {"last": to_stored(last)[0], "recent": []}
 
 
+@kept_filters()
 def index_after(end: IndexEnd, n_rows: int, dt: float) -> Any:
     """Return the index of the `n_rows` rows after `end`, of the kind that ended."""
     pandas = import_module("pandas")
@@ -189,6 +191,7 @@ def index_after(end: IndexEnd, n_rows: int, dt: float) -> Any:
     return pandas.MultiIndex.from_arrays([*levels, index], names=[*names, end["name"]])
 
 
+@kept_filters()
 def _calendar_after(last: Any, end: IndexEnd, rows: range) -> Any:
     offset = to_offset(end["calendar"])
     start = local_times(last, end)[0] + rows.start * offset

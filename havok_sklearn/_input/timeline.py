@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray, IntArray
 from ..exceptions import InputWarning
@@ -61,6 +62,7 @@ class Pause(NamedTuple):
     steps: float
 
 
+@kept_filters()
 def read_index(
     index: Any, values: FloatArray, name: str, dt: float | None, known: IndexEnd | None
 ) -> Timeline:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from .._core.filters import kept_filters
 from .._numerics.arrays import FloatArray
 from .frames import column_labels, library_of
 
@@ -84,6 +85,7 @@ def read_table(data: Any, name: str = "X") -> FloatArray:
     return values
 
 
+@kept_filters()
 def _from_frame(frame: Any, name: str) -> FloatArray:
     if len(frame.shape) == 1:
         return _from_series(frame, name)

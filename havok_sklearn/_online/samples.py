@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.filters import kept_filters
 from .._input import Layout, Record, read_future_controls, read_record, to_float
 from .._input.frames import library_of
 from .._numerics.arrays import FloatArray
@@ -20,6 +21,7 @@ def as_array(sample: Any) -> Any:
         return sample
 
 
+@kept_filters()
 def as_row(sample: Any, name: str) -> Any:
     """Return one sample as a record of one row, with its names if it has any."""
     if np.isscalar(sample) or getattr(sample, "shape", None) == ():

@@ -81,7 +81,6 @@ def test_blank_lines_leave_the_modes_and_a_pipelines_rows(lines):
         (TEXT.replace("\n", ",\n"), "empty column.*'Unnamed: 3'"),
         (TEXT.replace(",", ";"), "not split.*sep=';'"),
         (TEXT.replace(",", "\t"), r"not split.*sep='\\t'"),
-        (TEXT.replace(",", ";").replace(".", ","), "not split.*sep=';'"),
         (TEXT.replace("v\n", "v\ns,mm,m/s\n"), "'mm' at row 0.*skiprows"),
         (TEXT.replace("2000.0", '"2,000.0"'), "'2,000.0' at row 0.*thousands"),
         (TEXT.replace("2000.0", '"2,000"'), "decimal=',' or thousands=','"),
@@ -90,11 +89,18 @@ def test_blank_lines_leave_the_modes_and_a_pipelines_rows(lines):
         (TEXT + "Total,1,2\n", "'Total' at row 200"),
         (LOG.set_axis(45_300 + T / 1440).to_csv(), "spreadsheet's dates.*60 s"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_what_is_wrong_with_a_file_is_named(solve, text, message):
     with pytest.raises((ValueError, InputWarning), match=message):
         solve(read(text))
+
+
+@solvers
+def test_decimal_commas_between_semicolons_are_no_panel(solve):
+    log = pd.read_csv(StringIO(TEXT.replace(",", ";").replace(".", ",")))
+    with pytest.raises(ValueError, match=r"not split.*sep=';'"):
+        solve(log)
 
 
 @solvers
