@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import all_or_nothing, check_channels, final_step
 from ._core.model import DynamicalModel
-from ._core.params import check_flag, check_integer
+from ._core.params import check_flag, check_n_steps
 from ._core.warn import warn
 from ._input import (
     Record,
@@ -90,7 +90,6 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     # With these, the scorers and the displays treat the pipeline as one model.
     dt = _of_model("dt")
     dt_ = _of_model("dt_")
-    controls = _of_model("controls")
     _layout = _of_model("_layout")
     _timed = _of_model("_timed")
     _horizon = _of_model("_horizon")
@@ -244,7 +243,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
             The states in raw units, with the index of a frame continued.
         """
         check_is_fitted(self)
-        n_steps = check_integer("n_steps", n_steps)
+        n_steps = check_n_steps(n_steps, len(self._states))
         history = None if X is None else self._to_last_step(X)
         plan = None if controls is None else self._scaled_plan(controls, n_steps)
         result = self._model.forecast(n_steps, history, plan, **_std_option(return_std))
@@ -292,8 +291,13 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     score = DynamicalModel.score
 
     @property
+    def controls(self) -> Any:
+        """The model's `controls`."""
+        return self.steps[-1][1].controls
+
+    @property
     def _model(self) -> Any:
-        return final_step(self.steps[-1][1])[0]
+        return final_step(self.steps[-1][1], until=(DynamicalModel,))[0]
 
     @property
     def _transformers(self) -> dict[str, Any]:
@@ -322,7 +326,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         check_channels(self, record, reset=True)
         self._labels = record.labels(range(record.n_channels))
         self._states, self._inputs = split_columns(
-            model.controls, record.n_channels, record.names
+            self.controls, record.n_channels, record.names
         )
         with _restored_on_failure(self._transformers.values()):
             self._learned = fit_transforms(

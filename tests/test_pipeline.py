@@ -118,6 +118,12 @@ def test_a_logarithm_makes_a_multiplicative_series_linear(hold):
     assert_allclose(ahead, expected, rtol=1e-8)
 
 
+def test_a_pipeline_can_be_the_model_of_another():
+    X = plant()
+    nested = behind(StandardScaler(), behind(MinMaxScaler(), MODELS[1])).fit(X[:300])
+    assert_allclose(nested.forecast(100, controls=X[300:]), X[STATES][300:], rtol=1e-8)
+
+
 def test_scores_are_in_raw_units():
     x = np.exp(np.sin(0.3 * np.arange(300)) + 0.1 * plant(300)["volts"].to_numpy())
     pipeline = behind(logarithm(), HAVOKModel(10, 2, n_forcing=0, horizon=3)).fit(x)
