@@ -89,7 +89,7 @@ def neg_nmae_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> neg_nmae_scorer(HAVOKModel(10, 2).fit(x), x) > -0.01
     True
     """
-    estimator, X = final_step(estimator, X)
+    estimator, X = final_step(estimator, X, until=(DynamicalModel,))
     if isinstance(estimator, DynamicalModel):
         truth, estimate, _ = estimator._scored_pairs(X, y)
     else:
@@ -136,7 +136,9 @@ def free_run_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     runs = [
         run
         for recording in read_record(X, timed=False).sources
-        for run in _free_runs(*final_step(estimator, recording))
+        for run in _free_runs(
+            *final_step(estimator, recording, until=(DynamicalModel,))
+        )
     ]
     if not runs:
         raise ValueError(
@@ -198,11 +200,12 @@ def _free_runs(model: Any, X: Any) -> Iterator[tuple[FloatArray, FloatArray]]:
     record = model._read(X)
     names = getattr(model, "feature_names_in_", record.names)
     states, controls = split_columns(model.controls, record.n_channels, names)
+    given = record.select(np.arange(record.n_given))
     for start, segment in zip(record.starts, record.segments, strict=True):
         n_known = min(max(len(segment) // 10, _HISTORY), len(segment) // 2)
         if not n_known:
             continue
-        history = take_rows(X, np.arange(start, start + n_known))
+        history = take_rows(X, given[start : start + n_known])
         rest = segment[n_known:]
         plan = rest[:, controls] if controls else None
         # As in `score`, the figure itself tells of a run that diverges.

@@ -1,0 +1,1 @@
+"""A sparse nonlinear map on delays: its terms, its runs and their refinement."""

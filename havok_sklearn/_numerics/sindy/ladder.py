@@ -1,0 +1,126 @@
+"""Fitting a map to ever longer runs, and its error over runs of all lengths."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import BoolArray, FloatArray
+from .refine import refine
+from .regression import Regression
+from .runs import DIVERGED, EXACT, Runs, Segments, rms, spread_blocks
+from .terms import Monomials, Terms
+
+# Each run is a good start for the next longer one.
+_LENGTHS = (1, 8, 64, 512, 4096)
+# Longer runs would be too few to judge a candidate by.
+LONGEST_JUDGED = 512
+# The last fit takes as many rows as this many multiplications a step allow, a tenth
+# of a second, and goes on until the error's third digit stands.
+_WORK = 1e9
+_LEAST_ROWS = 2**13
+_FINAL_TOLERANCE = 5e-4
+# The peaks of two records of one kind differ by up to this factor. A map that diverges
+# under controls so much larger counts as having the error times `_FRAGILE`.
+_STRESS = 1.3
+_FRAGILE = 3.0
+
+
+class Fit(NamedTuple):
+    """Coefficients, and their `run_error`."""
+
+    coef: FloatArray
+    error: float
+
+
+def run_lengths(terms: Terms, longest: int) -> list[int]:
+    """Return the lengths of runs, up to the first that reaches `longest`."""
+    # A library that is not compiled takes a Python call for each step of a run.
+    longest = min(longest, _LENGTHS[-1] if isinstance(terms, Monomials) else 64)
+    return list(_LENGTHS[: np.searchsorted(_LENGTHS, longest) + 1])
+
+
+def climb(
+    terms: Terms,
+    regression: Regression,
+    support: BoolArray,
+    fitted: Sequence[Runs],
+    judged: Sequence[Runs],
+    held: BoolArray,
+    tolerance: float,
+) -> Fit:
+    """Solve the regression, refine it on each of the `fitted` runs, and keep the best.
+
+    `terms` are those that `support` keeps of the regression's.
+    """
+    kept = support.any(axis=0)
+    coef = np.ascontiguousarray(regression.solve(support)[:, kept])
+    best = Fit(coef, run_error(terms, coef, judged, held))
+    if not fitted or best.error <= EXACT:
+        return best
+    basis = regression.basis(support)[:, :, kept]
+    for runs in fitted:
+        start = coef
+        coef = refine(terms, start, basis, runs, tolerance)
+        if coef is not start:
+            error = run_error(terms, coef, judged, held)
+            best = Fit(coef, error) if error < best.error else best
+    return best
+
+
+def fit_to_all(
+    terms: Terms, support: BoolArray, segments: Segments, *, refined: bool
+) -> FloatArray:
+    """Return the coefficients in `support` for a whole record; it uses all `terms`."""
+    n_delays = terms.window.n_delays
+    rows = segments.rows(n_delays)
+    regression = Regression.of(terms, segments.values, rows)
+    if not refined:
+        return regression.solve(support)
+    n_rows = int(_WORK / (len(support) * max(support.sum(), 1) ** 2))
+    rows = spread_blocks(rows, max(n_rows, _LEAST_ROWS))
+    ladder = [
+        Runs.of(segments.values, rows, n_delays, length)
+        for length in run_lengths(terms, segments.age.max())
+    ]
+    none = np.zeros(len(segments.age), dtype=bool)
+    return climb(
+        terms, regression, support, ladder[1:], ladder, none, _FINAL_TOLERANCE
+    ).coef
+
+
+def run_error(
+    terms: Terms, coef: FloatArray, ladder: Sequence[Runs], held: BoolArray
+) -> float:
+    """Return the geometric mean of the RMS errors over the runs of each length.
+
+    No single length would do: one step can't tell a good model of a plant from a
+    useless one, and a long run can't tell those of a chaotic or noisy record apart.
+    With controls, each longer rung of the `ladder` counts twice as much. The rows that
+    `held` marks count as much as all rows together.
+    """
+    sizes = []
+    for runs in ladder:
+        errors = runs.errors(terms, coef)[1]
+        unseen = held[runs.source]
+        sizes.append([rms(errors), rms(errors[unseen] if unseen.any() else errors)])
+        # An exact map of a chaotic record would be judged by its amplified rounding.
+        if np.max(sizes) <= EXACT:
+            return EXACT
+    weights = (2.0 if terms.window.controls else 1.0) ** np.arange(len(ladder))
+    error = float(np.exp(np.average(np.log(sizes).mean(axis=(1, 2)), weights=weights)))
+    return error * _FRAGILE if _escapes(terms, coef, ladder[-1]) else error
+
+
+def _escapes(terms: Terms, coef: FloatArray, runs: Runs) -> bool:
+    """Tell whether the map diverges under somewhat larger controls than it has seen."""
+    controls = list(terms.window.controls)
+    if not controls:
+        return False
+    path = runs.path.copy()
+    centre = path[:, controls].mean(axis=0)
+    path[:, controls] = centre + _STRESS * (path[:, controls] - centre)
+    return bool(
+        np.abs(replace(runs, path=path).errors(terms, coef)[1]).max() >= DIVERGED
+    )

@@ -1,0 +1,115 @@
+"""Fitting a map's coefficients to its free run.
+
+Noise on the states biases a one-step regression, which reads them. A free run reads
+its own output, so its error is unbiased, but is not linear in the coefficients.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import FloatArray, IntArray
+from ..jit import compiled
+from .runs import DIVERGED, Runs, rms
+from .terms import Terms
+
+# Values of the Jacobian that are held at once, which stay in the processor's cache.
+_BATCH = 2**18
+# The dampings tried on a step, as shares of each direction's own curvature.
+_DAMPINGS = 10.0 ** np.array([-9, -6, -4, -3, -2, -1, 0, 1])
+_MAX_STEPS = 20
+
+
+def refine(
+    terms: Terms,
+    coef: FloatArray,
+    basis: FloatArray,
+    runs: Runs,
+    tolerance: float,
+) -> FloatArray:
+    """Return the coefficients with the least error on `runs`, starting from `coef`.
+
+    This is the method of Levenberg and Marquardt on the product of the states' RMS
+    errors, which is their likelihood when each has its own noise. `basis`, of shape
+    (directions, states, terms), holds the changes that are allowed. It stops once a
+    step gains less than the share `tolerance`. A run that diverges has no slope to
+    follow, and leaves `coef` as it is.
+    """
+    path, errors = runs.errors(terms, coef)
+    if not len(basis) or np.abs(errors).max() >= DIVERGED:
+        return coef
+    first = 0
+    for _ in range(_MAX_STEPS):
+        cost = _cost(errors)
+        gram, gradient = _normal_equations(terms, coef, basis, runs, path, errors)
+        if not np.isfinite(gram).all():
+            break
+        for level in range(first, len(_DAMPINGS)):
+            step = _damped_step(gram, gradient, _DAMPINGS[level])
+            trial = coef + np.tensordot(step, basis, 1)
+            trial_path, trial_errors = runs.errors(terms, trial)
+            gain = cost - _cost(trial_errors)
+            if gain > 0 and np.abs(trial_errors).max() < DIVERGED:
+                break
+        else:
+            break
+        coef = trial
+        path = trial_path
+        errors = trial_errors
+        first = max(level - 1, 0)
+        if gain < tolerance:
+            break
+    return coef
+
+
+def _cost(errors: FloatArray) -> float:
+    return float(np.log(rms(errors)).mean())
+
+
+def _damped_step(gram: FloatArray, gradient: FloatArray, damping: float) -> FloatArray:
+    damped = gram + np.diag(damping * np.diag(gram))
+    _, step, failed = linalg.lapack.dposv(damped, gradient)
+    return np.zeros(len(gram)) if failed else step
+
+
+def _normal_equations(
+    terms: Terms,
+    coef: FloatArray,
+    basis: FloatArray,
+    runs: Runs,
+    path: FloatArray,
+    errors: FloatArray,
+) -> tuple[FloatArray, FloatArray]:
+    """Return JᵀJ and Jᵀe for the Jacobian J of the run along the `basis`."""
+    n_directions, n_states, n_terms = basis.shape
+    weights = 1 / rms(errors)
+    changes = basis.transpose(2, 1, 0).reshape(n_terms, -1)
+    gram = np.zeros((n_directions, n_directions))
+    gradient = np.zeros(n_directions)
+    for batch in runs.batches(max(_BATCH // (n_directions * n_states), 1)):
+        rows = runs.rows[batch]
+        jacobian = (terms.values(path, rows) @ changes).reshape(len(rows), n_states, -1)
+        _propagate(jacobian, terms.slopes(path, rows, coef), rows)
+        jacobian *= weights[:, np.newaxis]
+        jacobian = jacobian.reshape(-1, n_directions)
+        gram += jacobian.T @ jacobian
+        gradient += (errors[batch] * weights).ravel() @ jacobian
+    return gram, gradient
+
+
+@compiled(fastmath={"contract"})
+def _propagate(jacobian: FloatArray, slopes: FloatArray, rows: IntArray) -> None:
+    """Add to each row's own change what the changes of the rows before it cause."""
+    n_states = jacobian.shape[1]
+    n_delays = slopes.shape[2] // n_states
+    age = 0
+    for i in range(1, len(rows)):
+        age = age + 1 if rows[i] == rows[i - 1] + 1 else 0
+        for state in range(n_states):
+            change = jacobian[i, state]
+            for back in range(1, min(age, n_delays) + 1):
+                for other in range(n_states):
+                    slope = slopes[i, state, (n_delays - back) * n_states + other]
+                    earlier = jacobian[i - back, other]
+                    if slope != 0:
+                        for k in range(len(change)):
+                            change[k] += slope * earlier[k]
