@@ -85,7 +85,7 @@ def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
     end = current(end)
     index = index.get_level_values(-1)
     try:
-        stamps = None if index.hasnans else read_stamps(index)
+        stamps = None if index.hasnans else read_stamps(index, "controls")
     except ValueError:
         return
     if stamps is None:

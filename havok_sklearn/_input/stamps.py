@@ -61,24 +61,24 @@ def plain_label(label: Any) -> Any:
     return label if label is None or type(label) in (str, int, float) else str(label)
 
 
-def read_stamps(index: Any) -> Stamps | None:
+def read_stamps(index: Any, name: str) -> Stamps | None:
     """Return the stamps of a flat index, or None for labels such as "a" and "b".
 
     Raises ValueError for what looks like stamps, but can be read in no one way.
     """
     pandas = import_module("pandas")
     dtype = index.dtype
-    name = plain_label(index.name)
+    label = plain_label(index.name)
     if isinstance(dtype, pandas.CategoricalDtype):
-        return read_stamps(index.astype(dtype.categories.dtype))
+        return read_stamps(index.astype(dtype.categories.dtype), name)
     if isinstance(dtype, pandas.PeriodDtype):
-        form = IndexEnd(name=name, kind="p", last=0, step=None, unit=index.freqstr)
-        return Stamps(index.asi8, form, index.freq)
+        form = IndexEnd(name=label, kind="p", last=0, step=None, unit=index.freqstr)
+        return Stamps(index.asi8, form)
     if dtype.kind not in "iufmM":
-        index = _parse(index)
-        stamps = None if index is None else read_stamps(index)
+        index = _parse(index, name)
+        stamps = None if index is None else read_stamps(index, name)
         return stamps and stamps._replace(parsed=True)
-    form = IndexEnd(name=name, kind=dtype.kind.replace("u", "i"), last=0, step=None)
+    form = IndexEnd(name=label, kind=dtype.kind.replace("u", "i"), last=0, step=None)
     if not isinstance(dtype, np.dtype | pandas.DatetimeTZDtype):
         form["dtype"] = str(dtype)
     if dtype.kind in "iuf":
@@ -222,7 +222,7 @@ def _zone_name(index: Any) -> str | float | None:
     return name or index[-1].utcoffset().total_seconds()
 
 
-def _parse(index: Any) -> Any:
+def _parse(index: Any, name: str) -> Any:
     """Return an index of text or objects as numbers or times; None for labels."""
     pandas = import_module("pandas")
     # A file's titles and totals stand at its ends, so the middle shows what is meant.
@@ -248,8 +248,8 @@ def _parse(index: Any) -> Any:
     else:
         mend = "Correct that stamp, or skip the row if it is no sample."
     raise ValueError(
-        f"holds {text[row]!r} at row {row}, which is neither a number nor an ISO 8601 "
-        f"time. {mend}"
+        f"The index of {name} holds {text[row]!r} at row {row}, which is neither a "
+        f"number nor an ISO 8601 time. {mend}"
     )
 
 

@@ -12,6 +12,8 @@ from ..exceptions import InputWarning
 FEW_STAMPS = 16
 # A step this long skips a sample, however much the clock jitters.
 LONG_STEP = 1.9
+# Stamps whose resolution is this many steps must repeat every twenty rows or so.
+COARSE = 1.05
 # Two sampling intervals that differ by less than this share are the same.
 _SAME_DT = 0.01
 # What has happened this often is a pattern, and no accident.
@@ -158,7 +160,7 @@ def read_rounded(
     if not (step and coarsest):
         raise _repeats(what, int(repeated[0]) + 1 - start)
     # Rounding repeats a stamp only where it is coarser than the step.
-    unexplained = beside < 1.05 * step
+    unexplained = beside < COARSE * step
     if unexplained.any() and not resolution and len(repeated) < _OFTEN:
         raise _repeats(what, int(repeated[unexplained][0]) + 1 - start)
     dropped[:start] = False
@@ -301,7 +303,9 @@ def _check_not_sparse(steps: FloatArray, what: str) -> None:
 
 
 def _warn_if_thinned(ratios: FloatArray, what: str) -> bool:
-    if thinned := _scattered_holes(ratios):
+    # Nights and weekends come at regular intervals, and are no splitter's doing.
+    holes = np.flatnonzero(ratios > 1.5)
+    if thinned := _scattered_holes(ratios) and bool(np.ptp(np.diff(holes)) > 2):
         warn(f"{_thinned(ratios, what)}, and each is a gap. {_THINNED}", InputWarning)
     return thinned
 

@@ -28,6 +28,7 @@ from .stamps import (
     to_stored,
 )
 from .timebase import (
+    COARSE,
     FEW_STAMPS,
     Spacing,
     check_order,
@@ -62,6 +63,20 @@ class Pause(NamedTuple):
     steps: float
 
 
+class _Past(NamedTuple):
+    """What a model has seen before an index of the same kind."""
+
+    end: IndexEnd | None
+    follows: bool  # whether the index may go on where that one ended
+    stamps: Any  # those of the index, after the newest of the rows that it follows
+
+    @property
+    def settled(self) -> bool:
+        """Whether the step is sure, or still open to the next stamps."""
+        end = self.end
+        return not end or "freq" in end or end.get("n_stamps", FEW_STAMPS) >= FEW_STAMPS
+
+
 @kept_filters()
 def read_index(
     index: Any, values: FloatArray, name: str, dt: float | None, known: IndexEnd | None
@@ -72,23 +87,16 @@ def read_index(
     calendar where this index is too short to show them.
     """
     panel = _panel_of(index)
-    if panel:
-        index = index.get_level_values(-1)
-    lenient = True
+    index = index.get_level_values(-1)
+    strict = False
     try:
-        try:
-            stamps = read_stamps(index)
-        except ValueError as error:
-            raise ValueError(f"The index of {name} {error}") from None
-        if stamps is not None:
-            lenient = stamps.parsed or stamps.form["kind"] == "i"
-            stamps.form.update({"panel": panel} if panel else {})
-            known = current(known) if known else None
-            if known and known["kind"] != stamps.form["kind"]:
-                known = None
-            return _read(stamps, values, name, dt, known)
+        if stamps := read_stamps(index, name):
+            strict = stamps.form["kind"] != "i" and not stamps.parsed
+            if panel:
+                stamps.form["panel"] = panel
+            return _read(stamps, values, name, dt, _past(stamps, known))
     except ValueError as error:
-        if not lenient:
+        if strict:
             raise
         warn(
             f"{error} The index is ignored, and the rows are taken in order, as one "
@@ -99,7 +107,8 @@ def read_index(
     end = IndexEnd(name=None, kind="i", last=len(index) - 1, step=1)
     if index.dtype.kind in "iu":
         end.update({"name": plain_label(index.name), "last": int(index[-1])})
-    end.update({"panel": panel} if panel else {})
+    if panel:
+        end["panel"] = panel
     return Timeline(end=end)
 
 
@@ -133,97 +142,106 @@ def _panel_of(index: Any) -> list[tuple[Any, Any]]:
     return list(zip(map(plain_label, index.names[:-1]), keys, strict=True))
 
 
+def _past(stamps: Stamps, known: IndexEnd | None) -> _Past:
+    """Return what `known` says of `stamps`."""
+    end = current(known) if known else None
+    if end is None or end["kind"] != stamps.form["kind"]:
+        return _Past(None, False, stamps.values)
+    recent = from_stored(end.get("recent") or [end["last"]], end)
+    pause = elapsed(stamps.values[:1], recent[-1])[0]
+    follows = pause > 0 or (pause == 0 and _may_repeat(end, recent))
+    if not follows or end.get("panel") != stamps.form.get("panel"):
+        return _Past(end, False, stamps.values)
+    # Without recent stamps, the last one is a guess after rows that had none.
+    parts = [recent, stamps.values] if end.get("recent") else [stamps.values]
+    return _Past(end, True, np.concatenate(parts))
+
+
+def _may_repeat(end: IndexEnd, recent: Any) -> bool:
+    """Tell whether the newest stamps are rounded to more than a step."""
+    if end.get("resolution"):
+        return True
+    if len(recent) < 3 or "calendar" in end or end["kind"] in "ip" or not end["step"]:
+        return False
+    first, second = np.diff(elapsed(recent[-3:], recent[-3]))
+    return bool(first > COARSE * end["step"] and same_dt(first, second))
+
+
 def _read(
-    stamps: Stamps,
-    values: FloatArray,
-    name: str,
-    dt: float | None,
-    known: IndexEnd | None,
+    stamps: Stamps, values: FloatArray, name: str, dt: float | None, past: _Past
 ) -> Timeline:
     end = stamps.form.copy()
     kind = end["kind"]
     what = f"The {'index' if kind == 'i' else 'time index'} of {name}"
     unit = "" if kind in "ip" else " s"
+    if kind == "f" and (infinite := np.isinf(stamps.values)).any():
+        raise ValueError(f"{what} is infinite at row {np.argmax(infinite)}.")
     times = elapsed(stamps.values, stamps.values[0])
-    if not np.isfinite(times).all():
-        raise ValueError(
-            f"{what} is infinite at row {np.isinf(stamps.values).argmax()}."
-        )
     check_order(times, what, unit, repeats=bool(unit))
-    follows = known is not None and _follows(stamps, known)
-    # `history` is these stamps after the newest of those that they follow.
-    history = stamps.values
-    end["n_stamps"] = len(times)
-    if known and follows:
-        if recent := known.get("recent"):
-            history = np.concatenate([from_stored(recent, known), history])
-        end["n_stamps"] += known.get("n_stamps", FEW_STAMPS)
 
-    seconds = None
     if kind == "p":
-        spacing, end["step"], seconds = _read_periods(stamps, what, known)
-    elif kind == "M" and (found := _calendar(stamps, times, history, known)):
+        spacing, end["step"], seconds = _read_periods(stamps, what, past.end)
+    elif kind == "M" and (found := _calendar(stamps, past)):
         offset, numbers = found
         spacing = read_count(numbers, what)
-        end["calendar"] = calendars.to_rule(offset)
-        end["step"] = seconds = calendars.mean_seconds(offset)
+        seconds = calendars.mean_seconds(offset)
+        end.update({"calendar": calendars.to_rule(offset), "step": seconds})
     else:
-        past = elapsed(history, stamps.values[0])
-        expected = _expected_step(times, past, known, dt if unit else None, follows)
-        resolution = known.get("resolution", 0.0) if known and follows else 0.0
-        if unit and (resolution or not np.diff(past[-len(times) - 1 :]).all()):
-            _check_rows_differ(times, values, what)
-            spacing = _read_coarse(times, past, what, known, dt, resolution)
-            end["resolution"] = spacing.resolution
-        else:
-            spacing = read_clock(times, what, unit, expected, dt if unit else None)
-        end["step"] = expected or spacing.step
+        _check_rows_differ(times, values, what)
+        spacing, end["step"] = _read_ticks(
+            times, what, unit, dt if unit else None, past
+        )
         seconds = spacing.step if unit else None
-
     _check_dt(seconds, dt, len(times), name)
     if kind == "f" and seconds and not dt:
         _warn_of_serial_dates(stamps.values[0], seconds, what)
+    return Timeline(
+        spacing, seconds, stamps.values[:1], _ended(end, stamps, spacing, past)
+    )
+
+
+def _ended(end: IndexEnd, stamps: Stamps, spacing: Spacing, past: _Past) -> IndexEnd:
+    """Complete `end`, which has its step, with what the next rows will need."""
     end["last"] = _last(stamps, spacing.lateness)
-    end["recent"] = to_stored(history[-FEW_STAMPS:].astype(stamps.values.dtype))
-    if kind in "mM" and stamps.freq is not None and not len(spacing.breaks):
+    end["recent"] = to_stored(past.stamps[-FEW_STAMPS:].astype(stamps.values.dtype))
+    end["n_stamps"] = len(stamps.values)
+    if spacing.resolution:
+        end["resolution"] = spacing.resolution
+    if stamps.freq is not None and not len(spacing.breaks):
         end["freq"] = calendars.to_rule(stamps.freq)
-    if known and "freq" in known and len(times) < FEW_STAMPS:
-        same = known.get("calendar") == end.get("calendar")
-        end.update({"freq": known["freq"]} if same and follows else {})
-    return Timeline(spacing, seconds, stamps.values[:1], end)
+    if past.end and past.follows:
+        alike = past.end.get("calendar") == end.get("calendar")
+        if alike and "freq" in past.end and end["n_stamps"] < FEW_STAMPS:
+            end["freq"] = past.end["freq"]
+        end["n_stamps"] += past.end.get("n_stamps", FEW_STAMPS)
+    return end
 
 
-def _follows(stamps: Stamps, known: IndexEnd) -> bool:
-    """Tell whether `stamps` may be the next rows of the recording that ended."""
-    newest = (known.get("recent") or [known["last"]])[-1:]
-    same = known.get("panel") == stamps.form.get("panel")
-    pause = elapsed(stamps.values[:1], from_stored(newest, known))[0]
-    return same and (pause > 0 if known["kind"] in "ip" else pause >= 0)
-
-
-def _settled(known: IndexEnd) -> bool:
-    """Tell whether the step of `known` is sure, or still open to the next stamps."""
-    return "freq" in known or known.get("n_stamps", FEW_STAMPS) >= FEW_STAMPS
-
-
-def _expected_step(
-    times: FloatArray,
-    past: FloatArray,
-    known: IndexEnd | None,
-    dt: float | None,
-    follows: bool,
-) -> float | None:
-    """Return the step from before, for `times` that are too few to have their own."""
+def _read_ticks(
+    times: FloatArray, what: str, unit: str, dt: float | None, past: _Past
+) -> tuple[Spacing, float | None]:
+    """Return the spacing of a clock with one fixed step, and that step."""
+    n_before = len(past.stamps) - len(times)
+    history = elapsed(past.stamps, past.stamps[n_before])
+    step = dt or (past.end["step"] if past.end else None)
+    resolution = past.end.get("resolution", 0.0) if past.end and past.follows else 0.0
+    if not np.diff(history[-len(times) - 1 :]).all() or (
+        resolution and len(times) < FEW_STAMPS
+    ):
+        if step and len(np.unique(times)) < FEW_STAMPS:
+            return read_rounded(history, what, step, resolution, n_before), step
+        if not np.diff(times).all():
+            spacing = read_rounded(times, what, None, resolution)
+            return spacing, spacing.step
     if len(times) >= FEW_STAMPS:
-        return None
-    step = dt or (known["step"] if known else None)
-    if not dt and known and not _settled(known) and len(past) > len(times):
-        step = usual_step(past)
-    if not step:
-        return None
+        step = None
+    elif n_before and not dt and not past.settled:
+        step = usual_step(history)
     # Two steps may both be holes. More, and none as expected, are another clock.
-    seen = (np.abs(np.diff(times) / step - 1) < 0.3).any()
-    return step if seen or len(times) <= (3 if follows else 1) else None
+    if step and len(times) > (3 if past.follows else 1):
+        step = step if (np.abs(np.diff(times) / step - 1) < 0.3).any() else None
+    spacing = read_clock(times, what, unit, step, dt)
+    return spacing, step or spacing.step
 
 
 def _read_periods(
@@ -236,13 +254,14 @@ def _read_periods(
             f"{what} counts periods of {unit!r}, but the data before counted "
             f"{known['unit']!r}. Resample, or drop the index with to_numpy()."
         )
+    freq = import_module("pandas").PeriodDtype(unit).freq
     steps = np.diff(stamps.values)
-    stride = int(np.gcd.reduce(steps)) or stamps.freq.n
+    stride = int(np.gcd.reduce(steps)) or freq.n
     if len(stamps.values) < FEW_STAMPS:
-        stride = int(np.gcd(stride, known["step"] if known else stamps.freq.n))
+        stride = int(np.gcd(stride, known["step"] if known else freq.n))
         stride = stride if len(steps) or not known else known["step"]
     spacing = read_count((stamps.values - stamps.values[0]) // stride, what)
-    base = stamps.freq.base
+    base = freq.base
     if not calendars.is_calendar(base):
         return spacing, stride, stride * base.nanos / 1e9
     seconds = calendars.mean_seconds(base)
@@ -250,48 +269,33 @@ def _read_periods(
     return spacing, stride, stride * seconds if seconds <= 7 * 86400 else None
 
 
-def _calendar(
-    stamps: Stamps, times: FloatArray, history: Any, known: IndexEnd | None
-) -> tuple[Any, IntArray] | None:
+def _calendar(stamps: Stamps, past: _Past) -> tuple[Any, IntArray] | None:
     """Return the calendar of some dates and their step numbers, if they have one."""
-    n_rows = len(times)
+    n_rows = len(stamps.values)
     few = n_rows < FEW_STAMPS
-    continued = few and known is not None and len(history) > n_rows
+    dates = past.stamps
     # pandas gives any two rows picked across a hole a `freq`, so a few defer to before.
-    if stamps.freq is not None and not continued:
+    if stamps.freq is not None and not (few and len(dates) > n_rows):
         own = calendars.is_calendar(stamps.freq)
         return (stamps.freq, np.arange(n_rows)) if own else None
-    if known and _settled(known):
-        if "calendar" in known:
-            offset = calendars.to_offset(known["calendar"])
-            numbers = calendars.count_steps(local_times(stamps.values, known), offset)
+    if past.end and past.settled:
+        if "calendar" in past.end:
+            offset = calendars.to_offset(past.end["calendar"])
+            numbers = calendars.count_steps(
+                local_times(stamps.values, past.end), offset
+            )
             if numbers is not None and (n_rows <= 3 or (np.diff(numbers) == 1).any()):
                 return offset, numbers
-        elif few and "recent" in known:
+        elif few and "recent" in past.end:
             return None
-        history = stamps.values
+        dates = stamps.values
     if (
-        len(history) < 2
-        or np.diff(elapsed(history, history[0])).min() < calendars.SHORTEST_DAY
+        len(dates) < 2
+        or np.diff(elapsed(dates, dates[0])).min() < calendars.SHORTEST_DAY
     ):
         return None
-    found = calendars.find_calendar(local_times(history, stamps.form))
+    found = calendars.find_calendar(local_times(dates, stamps.form))
     return found and (found[0], found[1][-n_rows:])
-
-
-def _read_coarse(
-    times: FloatArray,
-    past: FloatArray,
-    what: str,
-    known: IndexEnd | None,
-    dt: float | None,
-    resolution: float,
-) -> Spacing:
-    """Read stamps that repeat, with the step from before if they show none."""
-    step = dt or (known["step"] if known else None)
-    if not step or len(np.unique(times)) >= FEW_STAMPS:
-        return read_rounded(times, what, None, resolution)
-    return read_rounded(past, what, step, resolution, start=len(past) - len(times))
 
 
 def _check_rows_differ(times: FloatArray, values: FloatArray, what: str) -> None:
@@ -332,8 +336,9 @@ def _warn_of_serial_dates(first: float, step: float, what: str) -> None:
     if low < first < high and (np.abs(86400 * step / _LOGGER_STEPS - 1) < 1e-4).any():
         warn(
             f"{what} is read as seconds, but looks like a spreadsheet's dates, which "
-            f"count days: its step would be {86400 * step:.4g} s. If so, convert it with "
-            "pandas.to_datetime(index, unit='D', origin='1899-12-30'); if not, pass dt.",
+            f"count days: its step would be {86400 * step:.4g} s. If so, convert it "
+            "with pandas.to_datetime(index, unit='D', origin='1899-12-30'); if not, "
+            "pass dt.",
             InputWarning,
         )
 

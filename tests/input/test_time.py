@@ -261,6 +261,14 @@ class TestStreams:
         model.partial_fit(pd.Series(NOISY[100:150]))
         assert_allclose(model.coef_, clone(model).fit(NOISY[:150]).coef_)
 
+    @models
+    def test_a_history_may_begin_with_the_last_fitted_row(self, model):
+        series = tone(T[:100] / 10 + np.random.default_rng(0).uniform(-0.02, 0.02, 100))
+        for last in range(50, 60):
+            fitted = clone(model).fit(series.iloc[: last + 1])
+            for rows in series.iloc[last:], series.iloc[last : last + 9]:
+                assert_allclose(fitted.predict(rows), fitted.predict(rows.to_numpy()))
+
     def test_a_sample_from_the_past_is_refused(self):
         frame = tone(MONTHS).to_frame("x")
         model = OnlineTimeDelayDMD(2).fit(frame)
