@@ -33,12 +33,21 @@ def as_row(sample: Any, name: str) -> Any:
             "several rows, use partial_fit."
         )
     if library_of(sample) == "pandas":
-        pandas = import_module("pandas")
-        # A row of a frame has its stamp as its name.
-        stamped = sample.name is not None and not pandas.isna(sample.name)
-        index = pandas.Index([sample.name]) if stamped else None
-        return pandas.DataFrame(values[np.newaxis], index, sample.index)
+        index = _index_of(sample.name)
+        return import_module("pandas").DataFrame(
+            values[np.newaxis], index, sample.index
+        )
     return values[np.newaxis]
+
+
+def _index_of(stamp: Any) -> Any:
+    """Return the index of a row of a frame, whose name is its stamp; None if none."""
+    pandas = import_module("pandas")
+    if pandas.isna(stamp):
+        return None
+    index = pandas.Index([stamp])
+    # pandas 2 makes nanoseconds of any unit.
+    return index.as_unit(stamp.unit) if hasattr(stamp, "as_unit") else index
 
 
 def read_sample(row: Any, clock: Clock, names: Any, n_channels: int) -> Record:

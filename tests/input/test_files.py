@@ -172,7 +172,7 @@ def test_a_plan_for_other_rows_gets_a_warning(model, index):
     )
     for first in 100, 189:
         with pytest.warns(InputWarning, match="Row 0 of controls is stamped"):
-            model.forecast(10, controls=log.iloc[first:][:10])
+            model.forecast(10, controls=log.iloc[first : first + 10])
 
 
 @models

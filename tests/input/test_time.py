@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_series_equal
@@ -188,19 +188,19 @@ def with_holes(index, holes):
     return frame[kept] if holes else frame, np.where(kept[:, None], frame, np.nan)
 
 
-@settings(max_examples=150)
+@settings(max_examples=150, phases=[Phase.generate])
 @given(indexes(), st.sets(st.integers(1, N - 12), max_size=3), st.booleans())
 def test_any_index_gives_the_arrays_values_and_its_own_continuation(
     index, holes, online
 ):
     frame, array = with_holes(index, holes)
     model = OnlineTimeDelayDMD(2) if online else HAVOKModel(3, 2)
-    ahead = clone(model).fit(frame[:-5]).forecast(5)
+    ahead = clone(model).fit(frame.iloc[:-5]).forecast(5)
     assert_allclose(ahead, model.fit(array[:-5]).forecast(5), rtol=1e-7, atol=1e-9)
     assert_same_stamps(ahead.index, index[-5:])
 
 
-@settings(max_examples=80)
+@settings(max_examples=80, phases=[Phase.generate])
 @given(
     indexes(),
     st.sets(st.integers(8, N - 12), max_size=4),
@@ -211,13 +211,13 @@ def test_any_split_into_fit_partial_fit_and_update_is_one_stream(
     index, holes, first, sizes
 ):
     frame, array = with_holes(index, holes)
-    frame, future = frame[:-3], frame[-3:]
-    model = OnlineTimeDelayDMD(2, alpha=0).fit(frame[:first])
+    frame, future = frame.iloc[:-3], frame.iloc[-3:]
+    model = OnlineTimeDelayDMD(2, alpha=0).fit(frame.iloc[:first])
     row = first
     while row < len(frame):
         for size in sizes:
             if size and row < len(frame):
-                model.partial_fit(frame[row : row + size])
+                model.partial_fit(frame.iloc[row : row + size])
             elif row < len(frame):
                 model.update(frame.iloc[row])
             row += size or 1
