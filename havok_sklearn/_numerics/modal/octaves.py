@@ -29,16 +29,15 @@ class Band:
     """The record at one sample in `step` rows, for the search of one octave.
 
     The channels of `samples` are divided by `scale`, their background in the octave,
-    and `covariance` is theirs within it. Its eigenvalues would reach `noise` if the
-    channels were independent noise. `spans` are the stretches without a gap, and
-    `recording` holds the number of the recording that each sample belongs to.
+    and `covariance` is theirs over its `n_bins` frequencies. `spans` are the
+    stretches without a gap, and `recording` numbers each sample's recording.
     """
 
     samples: FloatArray
     step: float
     scale: FloatArray
     covariance: FloatArray
-    noise: float
+    n_bins: int
     spans: list[slice]
     recording: IntArray
 
@@ -100,7 +99,7 @@ class Octaves:
             step=step,
             scale=scale / np.sqrt(step),
             covariance=octave.T @ octave / len(octave),
-            noise=(1 + np.sqrt(len(scale) / len(octave))) ** 2,
+            n_bins=len(octave),
             spans=list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0])),
             recording=np.searchsorted(self.ends, step * (np.arange(count) + 0.5)),
         )

@@ -118,13 +118,24 @@ def _size(band: Band) -> tuple[FloatArray, int]:
     budget = min(7 * np.sqrt(lengths.sum()), _MAX_CHANCE)
     values, vectors = np.linalg.eigh(band.covariance)
     values = values[::-1]
-    # As many directions as stand out from the noise, with room for 4 to 8 lags.
-    strong = np.sum(values > band.noise)
-    width = max(int(np.clip(strong, min(budget / 40, 8), budget / 20)), 1)
-    width = min(width, int(np.sum(values > 1e-13 * values[0])))
+    width = int(np.sum(values > 1e-13 * values[0]))
+    if width > min(budget / 30, 8):  # too many for a window of useful length
+        # A direction picked for the noise that it has in the octave would make a peak.
+        width = int(min(_above_noise(values, band.n_bins), width, budget / 20))
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
     lags = int(min(budget / _chance(width, 1), typical / 4))
     return vectors[:, ::-1][:, :width] / np.sqrt(values[:width]), lags
+
+
+def _above_noise(values: FloatArray, n_bins: int) -> int:
+    """Return how many eigenvalues of a covariance lie above those of noise.
+
+    Noise spreads between the edges of Marchenko and Pastur. It is at most the
+    background, which is 1, and less where the small eigenvalues say so.
+    """
+    root = np.sqrt(len(values) / n_bins)
+    level = min(np.quantile(values, 0.25) / (1 - root) ** 2, 1) if root < 1 else 1
+    return int(np.sum(values > 1.2 * level * (1 + root) ** 2))
 
 
 class _Windows:
@@ -220,20 +231,19 @@ class _Windows:
         subspace estimate asks that of the newest past. That is the most precise if
         the model is right, but it leans on the far flanks of the peak. Asking it of a
         narrow-band past looks at the peak alone. The estimate moves to that one as far
-        as the two differ by more than chance (Hausman's test).
+        as the two differ by more than chance (Hausman's test), and takes its errors,
+        which are the wider ones.
         """
         from scipy.signal import lfilter  # slow to import
 
         left = following / z - future
         decay = max(-np.log(abs(z)), 1 / len(past))
         narrow = lfilter([1], [1, -np.exp(-_NARROW * decay - 1j * np.angle(z))], past)
-        precise = left * past / len(past)
-        change = left * narrow / np.sum(future * narrow) - precise
-        shift = change.sum()
-        change -= shift * future * narrow / np.sum(future * narrow)
-        chance = np.sum(_scatter(change, self.parts) ** 2)
-        weight = max(1 - chance / (abs(shift) ** 2 or 1.0), 0)
-        return weight * shift, precise + weight * change
+        narrow /= np.sum(future * narrow)
+        shift = np.sum(left * narrow)
+        terms = (left - shift * future) * narrow
+        chance = np.sum(_scatter(terms - left * past / len(past), self.parts) ** 2)
+        return shift * max(1 - chance / (abs(shift) ** 2 or 1.0), 0), terms
 
     def _evidence(self, future: ComplexArray, past: ComplexArray) -> float:
         """Return how far the two coordinates of a pole correlate beyond chance.
