@@ -353,8 +353,9 @@ class HAVOKModel(LinearDynamicalModel):
         active = record.map(strength, 1)[:, 0] > events.level(self._activity, share)
         if not check_flag("intervals", intervals):
             return record.restore(active[:, np.newaxis], ["active"], flat=True)
-        found = [events.intervals(part) for part in record.split(active)]
-        return found if record.several else found[0]
+        if not record.several:
+            return events.intervals(record.as_given(active))
+        return [events.intervals(part) for part in record.split(active)]
 
     def _fit_checked(self, settings: Settings, work: Workspace) -> Self:
         """Fit, warn of what the record fails to support, and calibrate `events`."""

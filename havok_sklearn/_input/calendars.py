@@ -18,8 +18,8 @@ from .._numerics.arrays import IntArray
 Rule: TypeAlias = tuple[str, int, dict[str, Any]]
 
 _DAY = 86400.0
-# No step of a calendar is shorter than the day on which summer time begins.
-SHORTEST_DAY = 23 * 3600.0
+# No step of a calendar is shorter than a business hour.
+SHORTEST_STEP = 3600.0
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 # Stamps that an offset must fit before its whole grid is made: three working weeks.
 _PROBE = 15
@@ -52,7 +52,7 @@ def mean_seconds(offset: Any) -> float:
     """Return the usual length of a step; closed hours and days don't count."""
     pandas = import_module("pandas")
     if isinstance(offset, pandas.offsets.BusinessHour):
-        return 3600.0 * offset.n
+        return SHORTEST_STEP * offset.n
     if isinstance(offset, pandas.offsets.BusinessDay | pandas.offsets.Day):
         return _DAY * offset.n
     # 48 months, quarters or years span whole cycles of leap years.
@@ -97,7 +97,12 @@ def _candidates(stamps: Any) -> Iterator[Any]:
     """Yield offsets, the likelier first. Weeks, quarters and years are multiples."""
     offsets = import_module("pandas").offsets
     first = stamps[0]
-    shortest = np.diff(stamps.to_numpy()).min() / np.timedelta64(1, "D")
+    days = np.diff(stamps.to_numpy()) / np.timedelta64(1, "D")
+    shortest = days.min()
+    if shortest < 1:
+        if days.max() >= 17 / 24:  # from the last of the hours 9 to 17 to the first
+            yield offsets.BusinessHour()
+        return
     monthly = shortest >= 26  # from one last business day to the next
     if monthly:
         yield from (offsets.MonthBegin(), offsets.MonthEnd())

@@ -55,7 +55,9 @@ def check_plausible(record: Record) -> None:
 
 def check_starts_after_impact(record: Record) -> None:
     """Warn of a ring-down that was recorded from before its impact."""
-    x = max(record.segments, key=len)[: max(2**17 // record.n_channels, 4096)]
+    # An impact shows in any few hundred channels of a field.
+    x = max(record.segments, key=len)[:, :: record.n_channels // 256 + 1]
+    x = x[: max(2**17 // x.shape[1], 4096)]
     size = np.abs(x - x[0]).max(axis=1)
     peak = size.max()
     onset = int(np.argmax(size > 0.3 * peak))

@@ -38,6 +38,7 @@ def recordings_in(frame: Any, values: FloatArray, name: str) -> list[Part] | Non
         raise ValueError(
             f"The time index of {name} has no value at row {rows[unstamped][0]}."
         )
+    _warn_if_ticks_became_seconds(times[rows], len(times), name)
     if index.nlevels == 1:
         return [_part(frame, values, name, rows)]
     _check_time_is_last(index, name)
@@ -64,6 +65,19 @@ def _key(label: tuple[Any, ...]) -> str:
     return ", ".join(
         repr(key) if isinstance(key, str) else str(key) for key in label[:-1]
     )
+
+
+def _warn_if_ticks_became_seconds(times: Any, n_given: int, name: str) -> None:
+    """Warn that a blank line has turned integers, which have no unit, into floats."""
+    if len(times) == n_given or len(times) < 2 or times.dtype != np.float64:
+        return
+    if (times % 1 == 0).all() and np.median(np.diff(times)) > 1:
+        warn(
+            f"The index of {name} holds whole numbers, which its blank rows have made "
+            "floats, so they are read as seconds. Drop those rows with "
+            "dropna(how='all'); then, if they are no seconds, make the index integers.",
+            InputWarning,
+        )
 
 
 def _check_time_is_last(index: Any, name: str) -> None:

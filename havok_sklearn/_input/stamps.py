@@ -12,12 +12,13 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 import numpy as np
 
 from .._core.filters import kept_filters
-from .calendars import SHORTEST_DAY, Rule, to_offset
+from .calendars import Rule, to_offset
 
 # Integers, floats, durations, dates and periods.
 Kind = Literal["i", "f", "m", "M", "p"]
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SHORTEST_DAY = 23 * 3600  # on which summer time begins
 _ZONE_SUFFIX = r"(?:Z|[+-]\d\d:?\d\d)$"
 # What begins with a digit or holds a time of day or a year is meant as a stamp.
 _STAMP_LIKE = re.compile(r"^\W*\d|\d:\d\d|\b(19|20)\d\d\b")
@@ -261,7 +262,7 @@ def _parse_dates(text: Any, sample: str) -> Any:
     if stamps.hasnans or ":" not in sample or not re.search(_ZONE_SUFFIX, sample):
         return stamps.tz_localize(None)
     zone = pandas.Timestamp(text[-1]).tzinfo
-    if len(text) > 1 and (stamps[1] - stamps[0]).total_seconds() >= SHORTEST_DAY:
+    if len(text) > 1 and (stamps[1] - stamps[0]).total_seconds() >= _SHORTEST_DAY:
         local = parse(text.str.replace(_ZONE_SUFFIX, "", regex=True))
         return local.tz_localize(None).tz_localize(zone)
     return stamps.tz_convert(zone)

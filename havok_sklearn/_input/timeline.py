@@ -291,7 +291,7 @@ def _calendar(stamps: Stamps, past: _Past) -> tuple[Any, IntArray] | None:
         dates = stamps.values
     if (
         len(dates) < 2
-        or np.diff(elapsed(dates, dates[0])).min() < calendars.SHORTEST_DAY
+        or np.diff(elapsed(dates, dates[0])).min() < calendars.SHORTEST_STEP
     ):
         return None
     found = calendars.find_calendar(local_times(dates, stamps.form))

@@ -103,6 +103,11 @@ def test_decimal_commas_between_semicolons_are_no_panel(solve):
         solve(log)
 
 
+def test_a_blank_line_does_not_silently_make_seconds_of_ticks():
+    with pytest.warns(InputWarning, match="blank rows.*read as seconds"):
+        HAVOKModel(6, 2).fit(read(LOG.set_axis(10 * T).to_csv() + ",,"))
+
+
 @solvers
 def test_a_slower_channel_is_not_advised_away(solve):
     with pytest.raises((ValueError, InputWarning), match=r"'v' are mostly NaN: interp"):
