@@ -1,9 +1,9 @@
 """The standard deviation of a forecast, from errors on rows that a model hadn't seen.
 
 The model forecasts from many rows of its record, which gives the RMS error at each
-step. Those errors are too small, as the model was fitted to the same rows. So a twin is
-fitted to the first three quarters, and the errors are widened by how much worse it
-does on the last quarter.
+step. Those errors are too small, as the model was fitted to the same rows. So twins are
+fitted to earlier parts of the record, and the errors are widened by how much worse they
+do on the rows after those: a rolling-origin evaluation (Tashman 2000).
 """
 
 from collections.abc import Callable, Sequence
@@ -14,15 +14,23 @@ import numpy as np
 
 from .._input import Record
 from .._numerics.arrays import FloatArray, IntArray
-from .._numerics.bands import geometric_grid, interpolate, optimism, rms, std_of_steps
+from .._numerics.bands import (
+    geometric_grid,
+    interpolate,
+    optimism,
+    pooled,
+    rms,
+    std_of_steps,
+)
 from .._numerics.linalg import one_blas_thread
 from ..exceptions import ForecastWarning
 from .warn import held_warnings, warn
 
 # The newest values of a record that are kept for the calibration: half a megabyte.
 _KEPT_VALUES = 2**16
-# The twin is nearly as good as the model, and still leaves rows to judge it on.
-_FITTED_SHARE = 0.75
+# The first twin shows what a long time without a refit costs, and the second is nearly
+# as good as the model.
+_FITTED_SHARES = (0.5, 0.75)
 # n independent errors give their RMS to 1 / sqrt(2 n): 3% here, and 12% in a warm-up.
 _ORIGINS = 512
 _WARM_UP_ORIGINS = 32
@@ -96,6 +104,11 @@ class Sample:
     def n_rows(self) -> int:
         """Rows in all segments."""
         return sum(map(len, self.segments))
+
+    @property
+    def n_windows(self) -> int:
+        """Rows that follow a full history."""
+        return sum(max(len(x) - self.span, 0) for x in self.segments)
 
     def between(self, start: int, stop: int) -> Self:
         """Return a copy of some rows, counted through all segments."""
@@ -191,42 +204,46 @@ def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | N
             forecast = np.vstack([np.fmax(rms(early), forecast), forecast])
             early = _warm_up_errors(sample, model, short)
             predict = np.vstack([np.fmax(rms(early), predict), predict])
-        factors = _optimism(sample, model, refit, steps)
-        if factors is not None:
-            forecast[:] = np.fmax(forecast, forecast[-1] * factors[0])
-            predict[:] = np.fmax(predict, predict[-1] * factors[1])
+        twins = {s: _optimism(sample, model, refit, steps, s) for s in _FITTED_SHARES}
+        # Each twin counts by the rows that it was judged on.
+        found = [(1 - share, *each) for share, each in twins.items() if each]
+        if found:
+            weights, by_step, by_target = zip(*found, strict=True)
+            forecast = np.fmax(forecast, forecast[-1] * pooled(by_step, weights))
+            predict = np.fmax(predict, predict[-1] * pooled(by_target, weights))
     return ErrorTable(
         ages=np.append(short, sample.span),
         steps=steps,
         forecast=forecast,
         predict=predict,
-        held_out=factors is not None,
+        held_out=bool(found),
     )
 
 
 def _optimism(
-    sample: Sample, model: Forecaster, refit: Refit, steps: IntArray
+    sample: Sample, model: Forecaster, refit: Refit, steps: IntArray, share: float
 ) -> tuple[FloatArray, FloatArray] | None:
     """Return how much larger the errors of forecast and predict are on unseen rows."""
-    cut = int(_FITTED_SHARE * sample.n_rows)
+    cut = int(share * sample.n_rows)
     fitted = sample.between(0, cut)
     # The first history may reach into the fitted rows, as that of any forecast does.
     held = sample.between(max(cut - sample.span, 0), sample.n_rows)
     room = max(map(len, held.segments)) - sample.span
-    if room < 1:
+    if room < 1 or not fitted.n_windows:
         return None
     try:
         twin = refit(fitted.segments, fitted.targets)
     except ValueError:
         return None
+    share = sample.share * fitted.n_windows / sample.n_windows
     near = steps[steps <= max(room // 2, 1)]
     seen, unseen = (
         _forecast_errors(held, each, near, [sample.span], _ORIGINS // 2)[:, 0]
         for each in (model, twin)
     )
-    by_step = interpolate(near, optimism(seen, unseen, sample.share), steps)
+    by_step = interpolate(near, optimism(seen, unseen, share), steps)
     seen, unseen = (_predict_errors(held, each) for each in (model, twin))
-    return by_step, optimism(seen, unseen, sample.share)
+    return by_step, optimism(seen, unseen, share)
 
 
 def _origins(sample: Sample, count: int) -> list[tuple[int, int]]:

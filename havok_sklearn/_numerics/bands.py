@@ -1,5 +1,7 @@
 """Tables of a forecast's RMS error, and the standard deviation that they give."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .arrays import FloatArray, IntArray
@@ -32,12 +34,21 @@ def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
     `seen` and `unseen` are errors on the same rows, of a model that was fitted to them
     and of one that was not. What the rows have in common cancels in the ratio, so few
     of them suffice. The excess variance falls as 1 / rows fitted (Akaike's final
-    prediction error), so it shrinks to the `share` of the record that was at hand.
+    prediction error), so it shrinks to the `share` of the model's rows that the other had.
     """
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         excess = (rms(unseen) / rms(seen)) ** 2 - 1
     excess = np.where(rms(seen) > 0, excess, 0.0)
     return np.sqrt(1 + share * np.maximum(excess, 0.0))
+
+
+def pooled(factors: Sequence[FloatArray], weights: Sequence[float]) -> FloatArray:
+    """Return the weighted geometric mean of the finite `factors`, else infinity."""
+    finite = np.isfinite(factors)
+    logarithms = np.log(np.where(finite, factors, 1.0))
+    total = np.tensordot(weights, finite, 1)
+    mean = np.tensordot(weights, logarithms, 1) / np.where(total > 0, total, 1.0)
+    return np.where(total > 0, np.exp(mean), np.inf)
 
 
 def interpolate(grid: IntArray, table: FloatArray, places: IntArray) -> FloatArray:

@@ -152,7 +152,7 @@ def _expanded(
         (
             lower,
             math.prod(map(math.comb, powers, lower))
-            * np.prod((-origin) ** (powers - lower)),
+            * float(np.prod((-origin) ** (powers - lower))),
         )
         for lower in itertools.product(*ranges)
     ]

@@ -128,7 +128,7 @@ class Trials:
     ) -> Candidate:
         """Fit the terms of `support` without the held rows, and judge them."""
         problem = self.problem(structure)
-        terms = problem.terms.subset(support.any(axis=0))
+        terms = problem.terms.subset(np.asarray(support.any(axis=0)))
         n_delays = structure.n_delays
         lengths = run_lengths(terms, min(self.segments.age.max(), LONGEST_JUDGED))
         judged = [self._cut(n_delays, n, judged=True) for n in lengths]
@@ -137,7 +137,7 @@ class Trials:
         error = climb(
             terms, problem.fitted, support, fitted, judged, self._held, MARGIN / 4
         ).error
-        size = np.mean(support @ problem.terms.n_variables)
+        size = np.mean(support @ problem.terms.sizes)
         cost = error * (1 + size / _FREE_TERMS) ** _TERM_PRICE
         return Candidate(structure, threshold, int(support.sum()), error, float(cost))
 

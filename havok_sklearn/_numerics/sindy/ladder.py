@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import BoolArray, FloatArray
+from ..selection import MARGIN
 from .refine import refine
 from .regression import Regression
 from .runs import DIVERGED, EXACT, Runs, Segments, rms, spread_blocks
@@ -65,7 +66,9 @@ def climb(
         coef = refine(terms, start, basis, runs, tolerance)
         if coef is not start:
             error = run_error(terms, coef, judged, held)
-            best = Fit(coef, error) if error < best.error else best
+            # Long runs are few, so they gain a little even by following noise.
+            if error < (1 - MARGIN) * best.error:
+                best = Fit(coef, error)
     return best
 
 
@@ -97,8 +100,8 @@ def run_error(
 
     No single length would do: one step can't tell a good model of a plant from a
     useless one, and a long run can't tell those of a chaotic or noisy record apart.
-    With controls, each longer rung of the `ladder` counts twice as much. The rows that
-    `held` marks count as much as all rows together.
+    Each longer rung of the `ladder` counts twice as much where controls drive the run,
+    and else half as much. The rows that `held` marks count as much as all together.
     """
     sizes = []
     for runs in ladder:
@@ -108,7 +111,7 @@ def run_error(
         # An exact map of a chaotic record would be judged by its amplified rounding.
         if np.max(sizes) <= EXACT:
             return EXACT
-    weights = (2.0 if terms.window.controls else 1.0) ** np.arange(len(ladder))
+    weights = (2.0 if terms.window.controls else 0.5) ** np.arange(len(ladder))
     error = float(np.exp(np.average(np.log(sizes).mean(axis=(1, 2)), weights=weights)))
     return error * _FRAGILE if _escapes(terms, coef, ladder[-1]) else error
 

@@ -90,9 +90,9 @@ def _normal_equations(
         jacobian = (terms.values(path, rows) @ changes).reshape(len(rows), n_states, -1)
         _propagate(jacobian, terms.slopes(path, rows, coef), rows)
         jacobian *= weights[:, np.newaxis]
-        jacobian = jacobian.reshape(-1, n_directions)
-        gram += jacobian.T @ jacobian
-        gradient += (errors[batch] * weights).ravel() @ jacobian
+        flat = jacobian.reshape(-1, n_directions)
+        gram += flat.T @ flat
+        gradient += (errors[batch] * weights).ravel() @ flat
     return gram, gradient
 
 

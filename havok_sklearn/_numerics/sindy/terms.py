@@ -64,9 +64,10 @@ class Monomials:
         return len(self.powers)
 
     @property
-    def n_variables(self) -> IntArray:
-        """The different variables in each term, and 1 for the constant."""
-        return np.maximum(np.count_nonzero(self.powers, axis=1), 1)
+    def sizes(self) -> FloatArray:
+        """The different variables in each term; a linear one, being safe, counts half."""
+        linear = self.powers.sum(axis=1) <= 1
+        return np.where(linear, 0.5, np.count_nonzero(self.powers, axis=1))
 
     def subset(self, kept: BoolArray) -> Self:
         """Return some of the terms."""
@@ -106,9 +107,9 @@ class Functions:
         return len(self.columns)
 
     @property
-    def n_variables(self) -> IntArray:
+    def sizes(self) -> FloatArray:
         """1 for each term, since what it reads is not known."""
-        return np.ones(len(self), dtype=np.intp)
+        return np.ones(len(self))
 
     def subset(self, kept: BoolArray) -> Self:
         """Return some of the terms."""
