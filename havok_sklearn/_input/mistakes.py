@@ -33,6 +33,12 @@ def require_length(record: Record, n_rows: int, needed_by: str) -> None:
             f"with any skips of its index it falls into {len(record.segments)} parts. "
             f"The longest has {longest} sample(s), but {need}. {_mend_gaps(record)}"
         )
+    if len(record.recordings) > len(record.given):
+        raise ValueError(
+            f"X is a panel of {len(record.recordings)} recordings, which the outer "
+            f"levels of its index name. The longest has {longest} sample(s), but "
+            f"{need}. If its rows are one recording, use reset_index(drop=True)."
+        )
     wide = record.n_channels >= n_rows
     raise ValueError(
         f"X is too short: it has {longest} sample(s), but {need}."

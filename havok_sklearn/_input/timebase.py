@@ -103,22 +103,12 @@ def read_clock(
         slope, residual = _fit_line(times, np.zeros_like(dropped))
         if len(times) >= FEW_STAMPS and np.ptp(residual) < slope:
             return Spacing(slope, lateness=float(residual[-1]))
-    if regular and not same_dt(mean, step):
-        rate = f"the rate is {1 / mean:.4g} Hz: " if unit == " s" else ""
-        warn(
-            f"{what} skips a step of {step:g}{unit} every "
-            f"{len(steps) / dropped.sum():.3g} rows, which is read as dropped samples. "
-            f"If instead its stamps are rounded, {rate}drop the index"
-            + f", and pass dt={mean:.6g}" * bool(rate)
-            + ".",
-            InputWarning,
-        )
-        return _spacing(step, steps / step, dropped)
     whole = _multiples(steps, usual)
-    if whole and _warn_if_thinned(steps / usual, what):
-        return _spacing(step, steps / step, dropped)
+    thinned = whole and _warn_if_thinned(steps / usual, what)
+    if regular and not same_dt(mean, step):
+        _warn_of_regular_skips(what, unit, step, mean, len(steps) / dropped.sum())
     # Row numbers have no rate that could change.
-    if fault and (unit or not whole):
+    if fault and not thinned and (unit or not whole):
         raise ValueError(f"{what} is uneven: {fault}. {_INTERPOLATE}")
     return _spacing(step, steps / step, dropped)
 
@@ -285,6 +275,19 @@ def _recurs(dropped: BoolArray) -> bool:
     spacings = np.diff(rows)
     ends = max(rows[0], len(dropped) - 1 - rows[-1])
     return bool(np.ptp(spacings) <= 2 and ends <= spacings.max() + 2)
+
+
+def _warn_of_regular_skips(
+    what: str, unit: str, step: float, mean: float, every: float
+) -> None:
+    mend = "drop the index"
+    if unit:
+        mend = f"the rate is {1 / mean:.4g} Hz: {mend}, and pass dt={mean:.6g}"
+    warn(
+        f"{what} skips a step of {step:g}{unit} every {every:.3g} rows, which is read "
+        f"as dropped samples. If instead its stamps are rounded, {mend}.",
+        InputWarning,
+    )
 
 
 def _scattered_holes(ratios: FloatArray) -> bool:

@@ -5,7 +5,7 @@ from typing import NotRequired, TypedDict
 
 from .._core.warn import warn
 from .._input import Layout, Record
-from .._input.stamps import IndexEnd, moved
+from .._input.stamps import moved
 from .._input.timebase import FEW_STAMPS, LONG_STEP
 from .._input.timeline import Pause, pause_before
 from ..exceptions import InputWarning
@@ -107,12 +107,10 @@ def _measured(
     """Return `clock` with some steps, each the mean of a count, taken into its dt."""
     dt = clock["dt"]
     n_steps = clock["n_steps"]
-    end: IndexEnd | None = record.layout["index"]
-    exact = (
-        record.timelines[-1].dt
-        if end and ("calendar" in end or end["kind"] == "p")
-        else None
-    )
+    end = record.layout["index"]
+    # A step of the calendar is known, not measured.
+    counted = end and ("calendar" in end or end["kind"] == "p")
+    exact = record.timelines[-1].dt if counted else None
     for step, count in steps:
         if step and count and math.isfinite(n_steps):
             # Later steps weigh more, because a logger's first stamps are often late.

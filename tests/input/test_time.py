@@ -329,6 +329,12 @@ class TestPanels:
             model.partial_fit(self.PANEL.iloc[row : row + size])
         assert_pole(model.eigenvalues_, RUN_POLE)
 
+    @solvers
+    def test_a_panel_of_single_rows_is_named(self, solve):
+        index = pd.MultiIndex.from_arrays([T[:60], T[:60]])
+        with pytest.raises(ValueError, match=r"panel of 60 recordings.*reset_index"):
+            solve(tone(index))
+
     def test_time_as_the_outer_level_gets_a_warning(self):
         panel = pd.concat([run.set_axis(T[:60] / 10) for run in RUNS], keys=list("abc"))
         with pytest.warns(InputWarning, match="swaplevel"):

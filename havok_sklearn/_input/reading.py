@@ -1,0 +1,213 @@
+"""From what a user passes to a `Record`: recordings, their targets and their rows."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._core.warn import warn
+from .._numerics.arrays import FloatArray, IntArray
+from ..exceptions import InputWarning
+from . import frames
+from .panels import Part, recordings_in
+from .record import Record
+from .timebase import FEW_STAMPS
+from .timeline import Timeline, read_index
+from .values import surely_finite, to_float
+
+# Shorter arrays hold no oscillation, so they can only be rows.
+_SHORTEST_RECORDING = 8
+
+
+def read_record(
+    X: Any,
+    *,
+    dt: float | None = None,
+    name: str = "X",
+    timed: bool = True,
+    like: frames.Layout | None = None,
+) -> Record:
+    """Read one recording, a list of them or a panel.
+
+    A time index must agree with `dt`, where that is given. `like` is the layout that a
+    fitted model has seen, whose step and calendar serve an index of a few rows. With
+    ``timed=False`` the index is ignored.
+    """
+    listed = _is_list_of_recordings(X)
+    given = list(X) if listed else [X]
+    known = like["index"] if like else None
+    sources: list[Any] = []
+    recordings: list[FloatArray] = []
+    timelines: list[Timeline] = []
+    picked: list[IntArray | range] = []
+    n_given = 0
+    for number, source in enumerate(given):
+        label = f"{name}[{number}]" if listed else name
+        values = to_float(source, label)
+        flat = values.ndim == 1
+        values = values.reshape(len(values), -1)
+        if number:
+            _check_alike(given[0], recordings[0], source, values, label)
+        indexed = timed and frames.library_of(source) == "pandas"
+        parts = recordings_in(source, values, label) if indexed else None
+        for part in parts or [Part(source, values, label, range(len(values)))]:
+            timeline = Timeline()
+            if indexed:
+                index = part.source.index
+                timeline = read_index(index, part.values, part.name, dt, known)
+                dt = dt or timeline.dt
+                if not like and len(index) >= FEW_STAMPS:
+                    known = timeline.end
+            sources.append(part.source)
+            recordings.append(part.values)
+            timelines.append(timeline)
+            picked.append(_shifted(part.rows, n_given))
+        n_given += len(values)
+    if timed and like is None and not listed:
+        _warn_of_listed_rows(X, recordings[0], name)
+
+    segments, starts = _segments(recordings, timelines)
+    rearranged = not all(isinstance(rows, range) for rows in picked)
+    return Record(
+        sources=sources,
+        recordings=recordings,
+        segments=segments,
+        starts=starts,
+        dt=dt,
+        layout=frames.describe(given[-1], flat, timelines[-1].end),
+        timelines=timelines,
+        given=given,
+        listed=listed,
+        origins=np.concatenate(picked) if rearranged else None,
+    )
+
+
+def read_target(y: Any, record: Record) -> Record:
+    """Read `y`, which has one row for each of `record`, and NaN where it is unknown."""
+    if _holds_targets_of_recordings(y, record):
+        y = _Recordings(y)
+    target = read_record(y, name="y", timed=False)
+    ours = [len(each) for each in record.recordings]
+    given = ours if record.origins is None else [len(each) for each in record.given]
+    theirs = [len(each) for each in target.recordings]
+    if theirs == ours and (target.listed or record.origins is None):
+        return target
+    if sum(theirs) != sum(given) or (
+        record.several and target.listed and theirs != given
+    ):
+        raise ValueError(
+            "X and y have inconsistent numbers of samples: "
+            f"{' + '.join(map(str, given))} and {' + '.join(map(str, theirs))}. y "
+            "needs one row for each row of X, with NaN where it is unknown."
+        )
+    if record.origins is None:
+        return target
+    selected = read_record(record.select(target.stacked()), name="y", timed=False)
+    return replace(selected, layout=target.layout)
+
+
+def take_rows(data: Any, rows: IntArray) -> Any:
+    """Return some rows of any input, or some recordings of a list; None for None."""
+    if data is None:
+        return None
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    # A slice copies nothing, which keeps a memory-mapped record on disk.
+    run = len(rows) and (np.diff(rows) == 1).all()
+    picked = slice(rows[0], rows[-1] + 1) if run else rows
+    if frames.library_of(data) == "pandas":
+        return data.iloc[picked]
+    return (data if frames.library_of(data) else np.asanyarray(data))[picked]
+
+
+class _Recordings(list[Any]):
+    """A list that is known to hold recordings, whatever their shapes."""
+
+
+def _is_list_of_recordings(X: Any) -> bool:
+    """Tell recordings from rows: equally long 1-D arrays in a list are rows."""
+    if not isinstance(X, list | tuple) or not X:
+        return False
+    first = X[0]
+    if isinstance(X, _Recordings) or frames.library_of(first):
+        return True
+    if isinstance(first, np.ndarray):
+        ragged = first.ndim == 1 and any(np.shape(x) != first.shape for x in X)
+        return first.ndim == 2 or ragged
+    return isinstance(first, list | tuple) and bool(first) and np.ndim(first[0]) == 1
+
+
+def _shifted(rows: IntArray | range, by: int) -> IntArray | range:
+    return range(by, by + len(rows)) if isinstance(rows, range) else rows + by
+
+
+def _holds_targets_of_recordings(y: Any, record: Record) -> bool:
+    """Tell whether a list has a target for each recording, not for each row."""
+    if not isinstance(y, list | tuple) or not y:
+        return False
+    if record.several and len(y) in (len(record.sources), len(record.given)):
+        return len(y) != record.n_given or np.ndim(y[0]) > 0
+    arrays = all(isinstance(each, np.ndarray) and each.ndim for each in y)
+    return arrays and len(y) != record.n_given == sum(map(len, y))
+
+
+def _warn_of_listed_rows(X: Any, values: FloatArray, name: str) -> None:
+    """Warn of 1-D arrays in a list, which are rows, if they look like recordings."""
+    if not isinstance(X, list | tuple) or not isinstance(X[0], np.ndarray):
+        return
+    n_arrays, length = values.shape
+    if n_arrays == 1 or length < _SHORTEST_RECORDING:
+        return
+    corner = values[:256, :256]
+    across, along = (np.nansum(np.abs(np.diff(corner, axis=k))) for k in (0, 1))
+    if length >= n_arrays or along < across / 2:
+        warn(
+            f"{name} is a list of {n_arrays} arrays of {length} values, and is read as "
+            f"{n_arrays} rows of {length} channels. For recordings, pass [x[:, None] "
+            f"for x in {name}]; for channels, np.column_stack({name}); for rows, "
+            f"np.array({name}).",
+            InputWarning,
+        )
+
+
+def _check_alike(
+    first: Any, first_values: FloatArray, other: Any, values: FloatArray, name: str
+) -> None:
+    if values.shape[1] != first_values.shape[1]:
+        raise ValueError(
+            f"All recordings need the same channels, but the first has "
+            f"{first_values.shape[1]} and {name} has {values.shape[1]}."
+        )
+    if all(frames.library_of(each) and len(each.shape) == 2 for each in (first, other)):
+        ours, theirs = frames.column_labels(first), frames.column_labels(other)
+        if ours != theirs:
+            raise ValueError(
+                "All recordings need the same columns in the same order, but the "
+                f"first has {ours} and {name} has {theirs}."
+            )
+
+
+def _segments(
+    recordings: list[FloatArray], timelines: list[Timeline]
+) -> tuple[list[FloatArray], list[int]]:
+    """Return the stretches without a gap, and the row at which each starts."""
+    segments = []
+    starts = []
+    offset = 0
+    for values, timeline in zip(recordings, timelines, strict=True):
+        for start, stop in _unbroken(values, timeline.spacing.breaks):
+            segments.append(values[start:stop])
+            starts.append(offset + start)
+        offset += len(values)
+    return segments, starts
+
+
+def _unbroken(values: FloatArray, breaks: IntArray) -> list[tuple[int, int]]:
+    """Return the first and past-the-last row of each stretch without NaN or break."""
+    if not len(breaks) and surely_finite(values):
+        return [(0, len(values))]
+    gap = np.asarray(np.isnan(values).any(axis=1))
+    cuts = {0, len(values), *(np.flatnonzero(gap[1:] != gap[:-1]) + 1).tolist()}
+    cuts.update(breaks.tolist())
+    return [(start, stop) for start, stop in pairwise(sorted(cuts)) if not gap[start]]
