@@ -29,6 +29,7 @@ from sklearn.preprocessing import (
 from sklearn.utils import estimator_checks
 
 from havok_sklearn import (
+    DelaySINDy,
     ForecastPipeline,
     HAVOKModel,
     HAVOKModelCV,
@@ -43,6 +44,7 @@ MODELS = [
     HAVOKModel(6, 2, controls=CONTROLS),
     HAVOKModelCV([6], [1, 2], cv=2, controls=CONTROLS),
     OnlineTimeDelayDMD(2, controls=CONTROLS),
+    DelaySINDy(1, 2, controls=CONTROLS),
 ]
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: type(m).__name__)
 
@@ -296,6 +298,7 @@ def test_it_is_tuned_over_groups_of_recordings_here_and_on_a_cluster():
         {"model": [MODELS[0]], "model__rank": [1, 2]},
         {"model": [MODELS[1]], "model__rank": [[1], [1, 2]]},
         {"model": [MODELS[2]], "model__window": [3, None]},
+        {"model": [MODELS[3]], "model__threshold": [100.0, "auto"]},
     ]
     pipeline = behind(StandardScaler(), MODELS[0])
     search = GridSearchCV(pipeline, grids, cv=GroupKFold(3), error_score="raise")
