@@ -11,7 +11,7 @@ from ..exceptions import InputWarning
 # Fewer stamps show no rate of their own: one pause or late stamp would mislead.
 FEW_STAMPS = 16
 # A step this long skips a sample, however much the clock jitters.
-LONG_STEP = 1.9
+_LONG_STEP = 1.9
 # Stamps whose resolution is this many steps must repeat every twenty rows or so.
 COARSE = 1.05
 # Two sampling intervals that differ by less than this share are the same.
@@ -47,6 +47,13 @@ def usual_step(times: FloatArray) -> float:
     return float(np.partition(steps, middle)[middle])
 
 
+def long_step(steps: FloatArray) -> float:
+    """Return the step that skips a sample, among `steps` given in usual steps."""
+    # 1.5 median deviations are a standard one, and a hole lies within four of those.
+    jitter = 1.5 * np.median(np.abs(steps - 1)) if len(steps) > 1 else 0.0
+    return float(np.clip(2 - 4 * jitter, 1.5, _LONG_STEP))
+
+
 def check_order(times: FloatArray, what: str, unit: str, *, repeats: bool) -> None:
     """Refuse times that go backward, or that stand still unless they may."""
     steps = np.diff(times)
@@ -74,22 +81,31 @@ def check_order(times: FloatArray, what: str, unit: str, *, repeats: bool) -> No
 
 
 def read_clock(
-    times: FloatArray, what: str, unit: str, expected: float | None, dt: float | None
+    times: FloatArray,
+    what: str,
+    unit: str,
+    expected: float | None,
+    dt: float | None,
+    history: FloatArray,
 ) -> Spacing:
     """Return the spacing of rising times, which `what` names and `unit` follows.
 
     Jitter is accepted, and uneven time is refused with the row at which it happens.
     `expected` is the step to measure holes by, where the times are too few to show it.
-    `dt` is the step that they should have, if that is known.
+    `dt` is the step that they should have, if that is known. `history` is the times
+    after the newest of the rows before.
     """
     steps = np.diff(times)
     if len(steps) == 0:
         return Spacing()
     if not expected and np.ptp(steps) <= 1e-9 * steps[0]:
         return Spacing(_tidy((times[-1] - times[0]) / len(steps)))
-    usual = min(usual_step(times), expected or np.inf)
+    usual = usual_step(times)
+    # Jitter doesn't halve the median: if it is that short, `expected` spans a hole.
+    if expected and usual > 0.6 * expected:
+        usual = expected
     _check_not_sparse(steps, what)
-    dropped = _dropped(steps / usual)
+    dropped = _dropped(steps / usual, np.diff(history) / usual)
     if dropped.all():
         return _spacing(None, steps / usual, dropped)
     step = _fit_line(times, dropped)[0]
@@ -166,7 +182,7 @@ def _pauses(rises: FloatArray, n_steps: int, resolution: float) -> BoolArray:
     around = np.fmax(np.fmax(padded[:-2], padded[2:]), resolution or np.nan)
     # Where it is just below the step, rises of one and two units alternate.
     mean_step = np.fmin(rises, 2 * around).sum() / max(n_steps, 1)
-    return rises > LONG_STEP * np.maximum(around, mean_step)
+    return rises > _LONG_STEP * np.maximum(around, mean_step)
 
 
 def _line_through_runs(
@@ -216,16 +232,15 @@ def _multiples(steps: FloatArray, unit: float) -> bool:
     return bool((np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.01).all())
 
 
-def _dropped(steps: FloatArray) -> BoolArray:
+def _dropped(steps: FloatArray, context: FloatArray) -> BoolArray:
     """Mark the steps, given in usual steps, that skip a sample.
 
     A skipped sample makes a step of 2, give or take the jitter. A late stamp does so
-    too, but then the next one catches up.
+    too, but then the next one catches up. `context` has more steps, to show the
+    jitter.
     """
-    jitter = 1.5 * np.median(np.abs(steps - 1))
-    long = steps > np.clip(2 - 4 * jitter, 1.5, LONG_STEP)
     caught_up = steps + np.append(steps[1:], 1.0) < 2.3
-    return long & ~caught_up
+    return (steps > long_step(context)) & ~caught_up
 
 
 def _fit_line(

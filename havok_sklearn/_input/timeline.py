@@ -32,6 +32,7 @@ from .timebase import (
     FEW_STAMPS,
     Spacing,
     check_order,
+    long_step,
     read_clock,
     read_count,
     read_rounded,
@@ -60,7 +61,8 @@ class Pause(NamedTuple):
     """From the last row of one chunk of a stream to the first row of the next."""
 
     length: float  # in seconds, or in ticks
-    steps: float
+    forward: bool
+    gap: bool
 
 
 class _Past(NamedTuple):
@@ -123,12 +125,16 @@ def pause_before(
     length = float(elapsed(timeline.first, from_stored([before["last"]], before))[0])
     if "calendar" in end and length > 0:
         due = stamps_after(before | {"calendar": end["calendar"]}, range(1, 2), 1.0)
-        return Pause(length, 1 + round(elapsed(timeline.first, due)[0] / end["step"]))
+        return Pause(length, True, elapsed(timeline.first, due)[0] > end["step"] / 2)
     resolution = max(end.get("resolution", 0.0), before.get("resolution", 0.0))
     if abs(length) <= 1.5 * resolution and resolution:
-        return Pause(0.0, 1.0)
+        return Pause(0.0, True, False)
     step = end["step"] if end["kind"] in "ip" else dt or end["step"]
-    return Pause(length, length / (step or abs(length) or 1.0))
+    if not step:
+        return Pause(length, length > 0, False)
+    recent = from_stored(end["recent"], end)
+    longest = step * long_step(np.diff(elapsed(recent, recent[0])) / step)
+    return Pause(length, length > 0, abs(length) > longest)
 
 
 def _panel_of(index: Any) -> list[tuple[Any, Any]]:
@@ -240,7 +246,7 @@ def _read_ticks(
     # Two steps may both be holes. More, and none as expected, are another clock.
     if step and len(times) > (3 if past.follows else 1):
         step = step if (np.abs(np.diff(times) / step - 1) < 0.3).any() else None
-    spacing = read_clock(times, what, unit, step, dt)
+    spacing = read_clock(times, what, unit, step, dt, history)
     return spacing, step or spacing.step
 
 

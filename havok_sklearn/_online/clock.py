@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 from .._core.warn import warn
 from .._input import Layout, Record
 from .._input.stamps import moved
-from .._input.timebase import FEW_STAMPS, LONG_STEP
+from .._input.timebase import FEW_STAMPS
 from .._input.timeline import Pause, pause_before
 from ..exceptions import InputWarning
 
@@ -61,10 +61,10 @@ def tick(
     elif before and (pause := pause_before(first, before, _firm_dt(clock))):
         # Samples without stamps leave the last stamp a guess, and no ground to refuse.
         stamped = n_samples == clock["n_samples"]
-        if pause.steps <= 0 and before["kind"] == "i":
+        if not pause.forward and before["kind"] == "i":
             _warn_of_restart(clock, pause)
             after["restarted"] = True
-        elif pause.steps <= 0 and stamped:
+        elif not pause.forward and stamped:
             unit = "period(s)" if before["kind"] == "p" else "s"
             raise ValueError(
                 f"The time index of X goes back by {abs(pause.length):g} {unit}, or "
@@ -72,7 +72,7 @@ def tick(
                 "a new recording, pass a row of NaN to update first."
             )
         else:
-            joined = abs(pause.steps) < LONG_STEP
+            joined = not pause.gap
             if joined and stamped and before["kind"] not in "ip":
                 measured.append((pause.length, 1))
     return _measured(after, record, measured), joined
