@@ -5,11 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
+from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from .._numerics.arrays import ComplexArray, FloatArray
+from .._numerics.arrays import ComplexArray, FloatArray, IntArray
 from .extras import import_extra
+from .params import is_number, refuse
 from .stored import State, Stored
 
 if TYPE_CHECKING:
@@ -21,36 +23,34 @@ Excitation = Literal["free", "measured", "ambient"]
 _DEADBEAT = 1e-6
 
 
-class Stretch(TypedDict):
-    """Rows `start` to `stop` of a recording, as ``Re(exp(t * eigenvalue) @ motion)``.
+class FittedMotion(TypedDict):
+    """Samples `start` to `stop` of a recording: ``offset + Re(exp(t poles) @ motion)``.
 
-    The time t counts from `start`. Offsets and plain decays are among the terms.
+    The time t counts samples from `start`. Plain decays are among the poles.
     """
 
     recording: int
     start: int
     stop: int
-    eigenvalue: ComplexArray
+    poles: ComplexArray
     motion: ComplexArray
+    offset: FloatArray
 
 
-class FreeResponse(TypedDict):
-    """What `Modes.reconstruct` needs."""
+class FittedResponse(TypedDict):
+    """The frequency response of one stretch, at w radians per sample.
 
-    stretches: list[Stretch]
-    lengths: list[int]
-    several: bool
-    flat: bool
-
-
-class ForcedResponse(TypedDict):
-    """The frequency response less the modes' own terms, on a grid in Hz.
-
-    `values` has the shape (1 or n_recordings, n_frequencies, n_channels, n_controls).
+    It is the sum of ``residues / (1 - exp(poles - iw))``, of their conjugate terms, and
+    of the Legendre series `background` over `band`. `power` is the cross power of the
+    forces, by which the stretch counts in a mean.
     """
 
-    frequency: FloatArray
-    values: ComplexArray
+    recording: int
+    poles: ComplexArray
+    residues: ComplexArray
+    background: ComplexArray
+    band: tuple[float, float]
+    power: FloatArray
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,6 +97,9 @@ n_controls)
         / (s - conj(eigenvalue[k]))`` to the frequency response at ``s = 2j * pi * f``,
         where R is its constant, or residue. With a roving hammer, the first axis
         traces the mode's shape.
+    harmonics : ndarray
+        Frequencies in Hz of the steady tones, such as a machine's, that an ambient
+        analysis set aside.
 
     Examples
     --------
@@ -124,8 +127,13 @@ n_controls)
     controls: list[Any] = field(default_factory=list)
     recording_amplitude: ComplexArray | None = None
     modal_constant: ComplexArray | None = None
-    _free: FreeResponse | None = None
-    _forced: ForcedResponse | None = None
+    harmonics: FloatArray = field(default_factory=lambda: np.empty(0))
+    _motions: list[FittedMotion] = field(default_factory=list)
+    # Each recording's number of samples, and those for which X had no row.
+    _rows: list[tuple[int, IntArray]] = field(default_factory=list)
+    _several: bool = False
+    _flat: bool = False
+    _responses: list[FittedResponse] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.frequency)
@@ -144,30 +152,46 @@ n_controls)
             f"{self.amplitude[k]:>9.4g}"
             for k in range(len(self))
         ]
+        if len(self.harmonics):
+            tones = ", ".join(f"{tone:.4g}" for tone in self.harmonics)
+            lines.append(f"steady tones set aside: {tones} Hz")
         return "\n".join(lines)
 
     def reconstruct(self) -> FloatArray | list[FloatArray]:
         """Return the fitted free response, to lay over the record.
 
-        It holds the modes, the offsets and any plain decays, and runs on through gaps.
-        Before a hit it is at rest.
+        It holds the modes, the offsets and any plain decays, and runs on through short
+        gaps. Before the first hit it is at rest, and where nothing was fitted, NaN.
 
         Returns
         -------
         ndarray or list of ndarray
-            Shaped like the X that :func:`identify_modes` was given.
+            Shaped like the X that :func:`identify_modes` was given. For a panel it is
+            a list, with an array for each recording.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from havok_sklearn import identify_modes
+        >>> x = 5 + 0.99 ** np.arange(300) * np.cos(0.4 * np.arange(300))
+        >>> np.allclose(identify_modes(x).reconstruct(), x)
+        True
         """
-        if self._free is None:
+        if not self._rows:
             raise ValueError(self._lacks("reconstruct", "free"))
-        recordings = [np.zeros((n, len(self.channels))) for n in self._free["lengths"]]
-        for stretch in self._free["stretches"]:
-            rows = recordings[stretch["recording"]][stretch["start"] : stretch["stop"]]
-            time = np.arange(len(rows)) * (self.dt or 1.0)
-            waves = np.exp(np.outer(time, stretch["eigenvalue"]))
-            rows[:] = (waves @ stretch["motion"]).real
-        if self._free["flat"]:
-            recordings = [rows[:, 0] for rows in recordings]
-        return recordings if self._free["several"] else recordings[0]
+        filled = [np.full((n, len(self.channels)), np.nan) for n, _ in self._rows]
+        for each in sorted(self._motions, key=lambda each: each["start"]):
+            rows = filled[each["recording"]][: each["stop"]]
+            if np.isnan(rows[0]).all():
+                rows[:] = each["offset"]
+            time = np.arange(each["stop"] - each["start"])
+            waves = np.exp(np.outer(time, each["poles"]))
+            rows[each["start"] :] = each["offset"] + (waves @ each["motion"]).real
+        recordings = [
+            np.delete(rows[:, 0] if self._flat else rows, skipped, axis=0)
+            for rows, (_, skipped) in zip(filled, self._rows, strict=True)
+        ]
+        return recordings if self._several else recordings[0]
 
     def frequency_response(
         self, f: ArrayLike, *, recording: int | None = None
@@ -182,14 +206,14 @@ n_controls)
             In Hz. Outside the band that was fitted, the result is an extrapolation.
         recording : int, default=None
             The recording whose response is wanted, as with a roving hammer. None
-            gives the mean over the recordings.
+            gives their mean, weighted by the power of their forces.
 
         Returns
         -------
         complex ndarray of shape (n_frequencies, n_channels, n_controls)
             In the channels' units over the controls' units.
         """
-        if self._forced is None or self.modal_constant is None:
+        if not self._responses or self.modal_constant is None:
             raise ValueError(self._lacks("frequency_response", "measured"))
         f = np.atleast_1d(np.asarray(f, dtype=float))
         if f.ndim > 1 or not (np.isfinite(f) & (f >= 0)).all():
@@ -199,13 +223,17 @@ n_controls)
             raise ValueError(
                 f"recording must be None or below {count}, got {recording!r}."
             )
-        chosen = slice(None) if recording is None else [recording]
-        constants = self.modal_constant[chosen].mean(axis=0)
-        values = self._forced["values"]
-        rest = values[chosen if len(values) > 1 else slice(None)].mean(axis=0)
-        grid = self._forced["frequency"]
-        smooth = np.apply_along_axis(lambda row: np.interp(f, grid, row), 0, rest)
-        return modal_sum(f, self.eigenvalue, constants) + smooth
+        omega = 2 * np.pi * (self.dt or 1.0) * f
+        weighted = np.zeros((len(f), *self.modal_constant.shape[2:]), dtype=complex)
+        total = np.zeros((len(f), len(self.controls), len(self.controls)))
+        for each in self._responses:
+            if recording is None or each["recording"] == recording % count:
+                # Outside its band, a stretch counts only where no other does.
+                inside = (each["band"][0] <= omega) & (omega <= each["band"][1])
+                power = np.where(inside, 1, 1e-6)[:, None, None] * each["power"]
+                weighted += _response(each, omega) @ power
+                total += power
+        return weighted @ np.linalg.pinv(total, 1e-14, hermitian=True)
 
     def to_frame(self) -> "pd.DataFrame":
         """Return a pandas table with a row for each mode.
@@ -247,13 +275,30 @@ n_controls)
         return vars(cls(**state)) if version == 1 else state
 
 
-def modal_sum(
-    f: FloatArray, eigenvalue: ComplexArray, constants: ComplexArray
-) -> ComplexArray:
-    """Return the sum of the modes' partial fractions at frequencies in Hz."""
-    s = 2j * np.pi * f[:, None]
-    upper = np.tensordot(1 / (s - eigenvalue), constants, axes=1)
-    return upper + np.tensordot(1 / (s - eigenvalue.conj()), constants.conj(), axes=1)
+def _response(fitted: FittedResponse, omega: FloatArray) -> ComplexArray:
+    """Return one stretch's response, as (frequencies, channels, controls)."""
+    poles = np.append(fitted["poles"], fitted["poles"].conj())
+    residues = np.concatenate([fitted["residues"], fitted["residues"].conj()])
+    fractions = 1 / (1 - np.outer(np.exp(-1j * omega), np.exp(poles)))
+    place = np.interp(omega, fitted["band"], [-1, 1])
+    smooth = np.moveaxis(legendre.legval(place, fitted["background"]), -1, 0)
+    return np.tensordot(fractions, residues, axes=1) + smooth
+
+
+def check_band(band: Any, dt: float) -> tuple[float, float] | None:
+    """Return the band's edges in Hz, with the upper one at Nyquist at most."""
+    if band is None:
+        return None
+    pair = isinstance(band, tuple | list | np.ndarray) and np.shape(band) == (2,)
+    numbers = pair and all(is_number(edge) or edge == np.inf for edge in band)
+    if not (numbers and 0 <= band[0] < band[1]):
+        refuse("band", band, "(low, high) in Hz with 0 <= low < high", "None")
+    if band[0] >= 0.5 / dt:
+        raise ValueError(
+            f"band={band!r} lies above the Nyquist frequency, {0.5 / dt:g} Hz at "
+            f"dt={dt:g}. Is dt in seconds?"
+        )
+    return float(band[0]), float(min(band[1], 0.5 / dt))
 
 
 def modes_of_motion(

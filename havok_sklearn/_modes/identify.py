@@ -1,33 +1,42 @@
-"""Modal analysis of a free response."""
+"""Modal analysis of a record: which kind of test it is, and what it supports."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from sklearn.base import clone
 
-from .._core.modes import Modes, modes_of_motion
-from .._core.params import AUTO, check_dt, check_integer, refuse
-from .._core.warn import warn
-from .._havok import HAVOKModel
-from .._input import Record, check_plausible, read_record, require_length
-from .._numerics.arrays import ComplexArray, FloatArray
-from .._numerics.modal.estimates import (
-    Estimate,
-    estimate,
-    guess,
-    overtone_share,
-    without_drift,
+from .._core.modes import Excitation, Modes, check_band
+from .._core.params import (
+    AUTO,
+    check_dt,
+    check_integer,
+    check_n_modes,
+    is_option,
+    refuse,
 )
-from .._numerics.modal.noise import Noise, predictable_variance
-from .._numerics.modal.search import MISFIT, search
-from .._numerics.modal.varpro import Fit, Piece
-from ..exceptions import FitWarning, HavokWarning
+from .._core.progress import progress
+from .._core.warn import held_warnings, warn
+from .._havok import HAVOKModel
+from .._input import Record, check_plausible, read_record, require_length, split_columns
+from .._numerics.arrays import ComplexArray, FloatArray
+from .._numerics.linalg import one_blas_thread
+from .._numerics.modal.analysis import MISFIT, Group, analyse
+from .._numerics.modal.estimates import guess, overtone_share
+from .._numerics.modal.excitation import is_stationary, random_share
+from .._numerics.modal.noise import structured_power
+from .._numerics.modal.pooling import Pooled, match, pool
+from .._numerics.modal.stretches import MIN_ROWS, Band, Stretch, after_pulse, ring_downs
+from ..exceptions import FitWarning
+from .ambient import ambient_modes
+from .prepare import Prepared, prepare
+from .report import forced_modes, free_modes
 
-_MIN_ROWS = 8
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
+_LONG = 4000  # rows from which a spectrum alone can tell random motion from tones
+_RANDOM = 0.2  # share of the variance in broad peaks that no steady tones leave
 
 
 def identify_modes(
@@ -36,13 +45,18 @@ def identify_modes(
     dt: float | None = None,
     n_modes: int | Literal["auto"] = "auto",
     model: HAVOKModel | None = None,
+    controls: int | str | Sequence[int] | Sequence[str] | None = None,
+    band: tuple[float, float] | None = None,
+    excitation: Excitation | Literal["auto"] = "auto",
+    verbose: bool = False,
 ) -> Modes:
-    """Find the frequencies, damping ratios and shapes in a free response.
+    """Find the frequencies, damping ratios and shapes in a vibration record.
 
-    HAVOK's eigenvalues are the starting values of a least-squares fit of damped
-    sinusoids to the record itself. Modes that the record doesn't support are dropped,
-    and missed ones are added. Offsets and plain decays are fitted but not reported. A
-    steady tone, such as that of a harmonic force, appears as a mode without damping.
+    It takes raw ring-downs, hammer and shaker tests, and ambient records. Ring-downs
+    and measured forces are fitted by least squares, with every pole that stands out
+    from the noise. Offsets and plain decays are fitted but not reported. A steady tone
+    in a ring-down, such as that of a harmonic force, appears as a mode without damping.
+    Ambient records go through stochastic subspace identification.
 
     Parameters
     ----------
@@ -56,7 +70,19 @@ def identify_modes(
         "auto" reports every mode that stands out from the noise. A number reports
         that many, the strongest first in line.
     model : HAVOKModel, default=None
-        A clone of it gives the starting values. None is ``HAVOKModel()``.
+        The eigenvalues of a fitted clone are tried first. The search needs none.
+    controls : int, str or a list of them, default=None
+        The columns of X that are measured forces, by position or name.
+    band : (float, float), default=None
+        The lowest and highest frequency in Hz at which modes are sought. What lies
+        outside biases nothing.
+    excitation : {"auto", "free", "measured", "ambient"}, default="auto"
+        "free" is a ring-down, with or without rows before the hit. "measured" needs
+        `controls`. "ambient" is a random force that wasn't measured. "auto" takes
+        "measured" with `controls`, and "ambient" for a motion that neither dies away
+        nor consists of steady tones.
+    verbose : bool, default=False
+        Whether to draw a progress bar on stderr.
 
     Returns
     -------
@@ -65,9 +91,11 @@ def identify_modes(
 
     Warns
     -----
+    InputWarning
+        If a channel is clipped or dies, or the record is padded.
     FitWarning
-        If there are no dynamics to find; if damped sinusoids don't describe the
-        record, as under random excitation or a strong nonlinearity; or if it supports
+        If there are no dynamics to find; if damped sinusoids don't describe a
+        ring-down, or the forces don't explain the response; or if the record supports
         fewer than `n_modes`. Standard errors that it can't back are then NaN.
 
     Examples
@@ -84,26 +112,54 @@ def identify_modes(
     array([1., 1.])
     """
     n_modes = check_integer("n_modes", n_modes, options=AUTO)
-    record = read_record(X, dt=_given_dt(dt, model))
-    check_plausible(record)
     wanted = 0 if n_modes == "auto" else n_modes
-    needed = max(_MIN_ROWS, 5 * wanted + 2)
+    record = read_record(X, dt=_given_dt(dt, model))
+    states, forces = split_columns(controls, record.n_channels, record.layout["labels"])
+    _check_excitation(excitation, forces)
+    band = check_band(band, record.dt or 1.0)
+    check_plausible(record)
+    needed = max(MIN_ROWS, 5 * wanted + 2) * (1 + 2 * len(forces))
     require_length(record, needed, f"identify_modes with n_modes={n_modes!r}")
+    check_n_modes(n_modes)
 
-    pieces, scales = _standardise(record)
-    if not scales.any():
-        warn("X is constant: there are no dynamics to find.", FitWarning)
-        return _report([], record, scales, explained=0.0)
-    fit = search(pieces, partial(_starting_poles, model, record.dt or 1.0))
-    if not fit.terms and not Noise(fit).coloured:
-        warn("X looks like white noise: there are no dynamics to find.", FitWarning)
-        return _report([], record, scales, explained=0.0)
+    data = prepare(record, states, forces)
+    ambient = partial(_ambient, record, data, n_modes, band, verbose)
+    if excitation == "ambient":
+        return ambient()
+    motions = _motions(data)
+    # The largest stretch speaks for all.
+    main = max(motions, key=len, default=None)
+    steady = (
+        excitation == "auto"
+        and not forces
+        and main is not None
+        and is_stationary(main.outputs)
+    )
+    if steady and len(main) >= _LONG and random_share(main.outputs) > _RANDOM:
+        return ambient()
 
-    explained, missed = _shares(without_drift(fit), scales)
-    estimates = _vetted(estimate(fit), missed, wanted)
-    if wanted:
-        estimates = estimates[:wanted] + guess(fit, wanted - len(estimates))
-    return _report(estimates, record, scales, explained)
+    limits = None if band is None else tuple(2 * np.pi * data.dt * np.array(band))
+    watch = partial(progress, total=len(motions), label="identify_modes", show=verbose)
+    with one_blas_thread():
+        groups = (
+            analyse(motions, limits, _starting_poles(model, data), watch)
+            if motions
+            else []
+        )
+        explained, missed = _shares(groups, data)
+        if steady and missed > MISFIT:
+            with held_warnings() as held:
+                found = ambient()
+            if np.isfinite(found.frequency_std).any():
+                for each in held:
+                    warn(str(each), type(each))
+                return found
+        groups, modes = _vetted(groups, limits, missed, wanted, forced=bool(forces))
+        modes.sort(key=lambda mode: abs(mode.pole))
+        if forces:
+            return forced_modes(groups, modes, data, explained)
+        result = free_modes(groups, modes, data, explained)
+    return replace(result, _several=record.several, _flat=record.layout["flat"])
 
 
 def _given_dt(dt: float | None, model: HAVOKModel | None) -> float | None:
@@ -115,9 +171,8 @@ def _given_dt(dt: float | None, model: HAVOKModel | None) -> float | None:
         refuse("model", model, "a HAVOKModel", "None")
     if np.size(model.controls) and model.controls is not None:
         raise ValueError(
-            f"model has controls={model.controls!r}, so X is a driven response, which "
-            "is no sum of damped sinusoids. Fit the model itself and read its "
-            "eigenvalues_, or pass a stretch of free response without the controls."
+            f"model has controls={model.controls!r}, but it only gives starting values "
+            "for a free response. For a driven one, pass controls to identify_modes."
         )
     own = check_dt(model.dt)
     if dt and own and not np.isclose(dt / own, 1):
@@ -125,107 +180,117 @@ def _given_dt(dt: float | None, model: HAVOKModel | None) -> float | None:
     return dt or own
 
 
-def _standardise(record: Record) -> tuple[list[Piece], FloatArray]:
-    """Return each recording without its offsets, at unit variance, and the scales.
-
-    Channels that only vary by rounding have the scale 0 and are left out.
-    """
-    kept = [
-        (ticks[valid], values[valid])
-        for ticks, values in zip(
-            record.sample_numbers(), record.recordings, strict=True
+def _check_excitation(excitation: object, forces: list[int]) -> None:
+    options = ("auto", *get_args(Excitation))
+    if not is_option(excitation, options):
+        refuse("excitation", excitation, *map(repr, options))
+    if excitation == "measured" and not forces:
+        raise ValueError("excitation='measured' needs controls: the forces' columns.")
+    if excitation in ("free", "ambient") and forces:
+        raise ValueError(
+            f"excitation={excitation!r} has no measured force, but controls were "
+            "given. Drop those columns from X, or use excitation='measured'."
         )
-        if (valid := ~np.isnan(values).any(axis=1)).any()
-    ]
-    centred = [values - np.median(values, axis=0) for _, values in kept]
-    peak = abs(np.vstack(centred)).max(axis=0)
-    size = np.max([abs(values).max(axis=0) for _, values in kept], axis=0)
-    moving = peak > 4 * np.finfo(float).eps * np.maximum(size, 10 * peak.max())
-    centred = [values[:, moving] / peak[moving] for values in centred]
-    spread = np.vstack(centred).std(axis=0)
-    scales = np.zeros(record.n_channels)
-    scales[moving] = peak[moving] * spread
-    pairs = zip(kept, centred, strict=True)
-    return [
-        Piece(ticks - ticks[0], rows / spread) for (ticks, _), rows in pairs
-    ], scales
 
 
-def _starting_poles(
-    model: HAVOKModel | None, dt: float, segments: list[FloatArray]
-) -> ComplexArray:
-    """Return HAVOK's eigenvalues in radians per sample."""
-    starter = (HAVOKModel() if model is None else clone(model)).set_params(dt=dt)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        # They speak of the starting values, which the search doesn't trust anyway.
-        warnings.simplefilter("ignore", HavokWarning)
-        try:
-            starter.fit(segments)
-        except ValueError:
-            if model is not None:
-                raise
-            return np.empty(0, dtype=np.complex128)  # the search can do without
-    return starter.eigenvalues_[np.isfinite(starter.eigenvalues_)] * dt
+def _ambient(
+    record: Record,
+    data: Prepared,
+    n_modes: int | Literal["auto"],
+    band: tuple[float, float] | None,
+    verbose: bool,
+) -> Modes:
+    screened = read_record(data.screened, dt=record.dt)
+    modes = ambient_modes(screened, n_modes=n_modes, band=band, verbose=verbose)
+    return replace(modes, channels=data.channels)
 
 
-def _shares(fit: Fit, scales: FloatArray) -> tuple[float, float]:
+def _motions(data: Prepared) -> list[Stretch]:
+    """Return each hit's ring-down, or the forced stretches as they are."""
+    if not data.controls:
+        return [part for stretch in data.stretches for part in ring_downs(stretch)]
+    pulses = [pulse for stretch in data.stretches if (pulse := after_pulse(stretch))]
+    return pulses if len(pulses) == len(data.stretches) else data.stretches
+
+
+def _starting_poles(model: HAVOKModel | None, data: Prepared) -> ComplexArray:
+    """Return the eigenvalues of `model`, if there is one, in radians per sample."""
+    if model is None:
+        return np.empty(0, dtype=np.complex128)
+    starter = clone(model).set_params(dt=data.dt)
+    # Its warnings speak of the starting values, which the search doesn't trust anyway.
+    with held_warnings(), np.errstate(all="ignore"):
+        starter.fit([stretch.outputs for stretch in data.stretches])
+    poles = starter.eigenvalues_ * data.dt
+    return poles[(poles.imag >= 0) & (poles.imag <= np.pi) & (abs(poles.real) < 5)]
+
+
+def _shares(groups: Sequence[Group], data: Prepared) -> tuple[float, float]:
     """Return the share of variance explained, and that of the structure missed."""
-    weights = (scales[scales > 0] / scales.max()) ** 2
-    total = np.mean(Fit(fit.pieces, []).residual ** 2, axis=0) @ weights
-    left = np.mean(fit.residual**2, axis=0) @ weights
-    missed = predictable_variance(fit.residual) @ weights
-    return float(1 - left / total), missed / total * Noise(fit).coloured
+    if not groups:
+        return 0.0, 0.0
+    to_units = data.to_units / abs(data.to_units).max()
+    values, vectors = np.linalg.eigh(to_units @ to_units.T)
+    weights: FloatArray = vectors * np.sqrt(np.maximum(values, 0))
+    total = left = missed = 0.0
+    for fit in (group.fit for group in groups):
+        residual = np.vstack(fit.residuals) @ weights
+        outputs = np.vstack([each.outputs for each in fit.spectra]) @ weights
+        total += np.sum(abs(outputs) ** 2)
+        left += np.sum(abs(residual if len(fit.poles) else outputs) ** 2)
+        missed += len(residual) * structured_power(residual).sum() * fit.noise.coloured
+    return (1 - left / total) * (1 - data.left_out), missed / total
 
 
-def _vetted(estimates: list[Estimate], missed: float, wanted: int) -> list[Estimate]:
-    """Warn where the record falls short, and withdraw errors that it can't back."""
+def _vetted(
+    groups: list[Group], band: Band | None, missed: float, wanted: int, *, forced: bool
+) -> tuple[list[Group], list[Pooled]]:
+    """Choose the modes to report, and warn where the record falls short."""
+    low, high = band or (0, np.inf)
+    found = map(pool, match([group.estimates for group in groups]))
+    modes = [mode for mode in found if low <= abs(mode.pole) <= high]
+    if not groups:
+        warn("X is constant: there are no dynamics to find.", FitWarning)
+        return groups, []
+    if not any(
+        len(g.fit.poles) or g.fit.noise.coloured or band or forced for g in groups
+    ):
+        warn("X looks like white noise: there are no dynamics to find.", FitWarning)
+        return groups, []
+
+    poles = np.array([mode.pole for mode in modes])
+    energies = np.array([np.sum(abs(mode.motion) ** 2) for mode in modes])
     symptom = None
-    if missed > MISFIT:
+    if missed > MISFIT and not forced:
         symptom = f"{missed:.0%} of its variance is neither theirs nor white noise"
-    elif overtone_share(estimates) > _STRONG_OVERTONES:
+    elif overtone_share(poles, energies) > _STRONG_OVERTONES:
         symptom = "its strongest tone has a series of overtones"
     if symptom:
-        outcome = (
-            "standard errors are NaN" if estimates or wanted else "result is empty"
-        )
+        outcome = "standard errors are NaN" if modes or wanted else "result is empty"
         warn(
-            f"Damped sinusoids don't describe X: {symptom}. Random excitation, a "
-            "strong nonlinearity or an impact after the first row does that. The "
-            f"{outcome}. Use a stretch of free decay at small amplitude.",
+            f"Damped sinusoids don't describe X: {symptom}. A strong nonlinearity does "
+            f"that, or a force that acts during the record. The {outcome}. Use a free "
+            "decay at small amplitude, pass the force in controls, or for a long "
+            "record under a random force try excitation='ambient'.",
             FitWarning,
         )
-        return [replace(e, radius_std=np.nan, angle_std=np.nan) for e in estimates]
-    if len(estimates) < wanted:
+        modes = [mode._replace(radius_std=np.nan, angle_std=np.nan) for mode in modes]
+    elif missed > 0.5:
         warn(
-            f"n_modes={wanted}, but X supports only {len(estimates)}. Any further "
+            f"The controls don't explain X: {missed:.0%} of its variance is neither "
+            "their response nor white noise. Is a force missing from controls?",
+            FitWarning,
+        )
+    elif len(modes) < wanted:
+        warn(
+            f"n_modes={wanted}, but X supports only {len(modes)}. Any further "
             "modes are fitted to the noise, and their standard errors are NaN.",
             FitWarning,
         )
-    elif not estimates:
+    elif not modes:
         warn("No oscillation stands out from the noise and trends of X.", FitWarning)
-    return estimates
-
-
-def _report(
-    estimates: list[Estimate], record: Record, scales: FloatArray, explained: float
-) -> Modes:
-    """Name the results, in seconds and in the units of the channels."""
-    estimates = sorted(estimates, key=lambda each: abs(each.pole))
-    dt = record.dt or 1.0
-    eigenvalue = np.array([each.pole for each in estimates], dtype=np.complex128) / dt
-    motion = np.zeros((len(estimates), len(scales)), dtype=np.complex128)
-    for row, each in zip(motion, estimates, strict=True):
-        row[scales > 0] = each.motion * scales[scales > 0]
-    columns = list(range(record.n_channels))
-    return modes_of_motion(
-        eigenvalue,
-        motion,
-        dt=dt,
-        excitation="free",
-        frequency_std=np.array([e.radius_std for e in estimates]) / (2 * np.pi * dt),
-        damping_ratio_std=np.array(
-            [e.angle_std * np.sin(np.angle(e.pole)) for e in estimates]
-        ),
-        explained=explained,
-        channels=record.labels(columns) or columns,
-    )
+    if len(modes) < wanted:
+        fit, guesses = guess(groups[0].fit, wanted - len(modes))
+        groups = [replace(groups[0], fit=fit), *groups[1:]]
+        modes += [pool({0: each}) for each in guesses if low <= abs(each.pole) <= high]
+    return groups, modes[: wanted or None]

@@ -235,7 +235,7 @@ def test_plain_decay_has_no_modes():
 )
 def test_other_motion_gets_a_warning_and_no_error_bars(make):
     with pytest.warns(FitWarning, match="Damped sinusoids don't describe X"):
-        modes = identify_modes(make().data[:, 0])
+        modes = identify_modes(make().data[:, 0], excitation="free")
     assert np.isnan([modes.frequency_std, modes.damping_ratio_std]).all()
 
 

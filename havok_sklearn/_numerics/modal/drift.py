@@ -1,91 +1,105 @@
-"""Modes whose frequency and damping drift with their amplitude.
+"""Clusters of poles that are one mode.
 
-A slightly nonlinear mode can be fitted as one drifting term, or as a cluster of
-steady ones that share its frequency and shape. Only the first is one mode.
+A mode whose frequency and damping drift with its amplitude takes several steady poles
+to fit. They share one shape, and their sum is one smooth oscillation without beats.
 """
 
+from functools import cached_property
+
 import numpy as np
+from numpy.polynomial import chebyshev
 
-from .varpro import MAX_DEGREE, Fit, Term
+from ..arrays import ComplexArray, FloatArray
+from .spectrum import peak_row
 
-FEW_PIECES = 20  # each piece drifts in its own way, which is too costly for more
-
-
-def may_drift(fit: Fit, term: Term) -> bool:
-    """Tell whether a term lasts, in each piece, the few cycles that show a drift."""
-    shortest = min(piece.span for piece in fit.pieces)
-    lasts = term.pole.imag > 12 * (abs(term.pole.real) / 2 + 1 / shortest)
-    return term.has_phase and lasts and len(fit.pieces) <= FEW_PIECES
+_MAX_DEGREE = 8  # of the drift: enough for a pendulum's whole swing-down
 
 
-def drifts(fit: Fit) -> bool:
-    """Tell whether any term drifts."""
-    return any(term.degree > 1 for term in fit.terms)
+class Course:
+    """How the sum of some poles goes over time; each pole has a row of `motion`.
 
-
-def merge(fit: Fit, group: list[int], degree: int) -> list[Term]:
-    """Return the terms with one that follows the sum of a group in place of its first.
-
-    The sum z has the momentary rate z'/z, which is fitted where z is large.
+    Attributes
+    ----------
+    energy : float
+        The sum of squares.
+    duration : float
+        The standard deviation of the time, weighted by energy.
+    mean : complex
+        The momentary pole's mean over time, weighted by energy.
+    spread : complex
+        How far its real and its imaginary part drift about that, as RMS values.
     """
-    rates = []
-    for i, (piece, each) in enumerate(zip(fit.pieces, fit.projections, strict=True)):
-        slopes = piece.slopes(MAX_DEGREE)
-        own = np.array([fit.terms[k].history(i, slopes) for k in group])
-        shares = each.amplitudes[group] @ each.amplitudes[group[0]].conj()
-        parts = shares[:, None] * each.waves[group]
-        design = (slopes[:degree] * parts.sum(axis=0)).T
-        change = np.linalg.lstsq(design, np.sum((own - own[0, 0]) * parts, 0), 1e-6)[0]
-        rates.append(change + own[0, 0] * np.eye(degree)[0])
-    terms = dict(enumerate(fit.terms)) | {group[0]: Term(np.array(rates))}
-    return [term for k, term in terms.items() if k not in group[1:]]
+
+    def __init__(self, poles: ComplexArray, motion: ComplexArray, length: int) -> None:
+        self._centre = 1j * poles[0].imag
+        self._degree = min(2 * len(poles) - 2, _MAX_DEGREE)
+        self._span = min(length - 1, 5 / max(-poles.real.max(), 1e-12))
+        rates = poles - self._centre
+        count = int(np.clip(1.5 * self._span * abs(rates).max(), 64, 2000))
+        self._time = (np.arange(count) + 0.5) / count
+        exponent = np.outer(self._span * self._time, rates)
+        rows = np.exp(exponent - poles.real * peak_row(poles, length)) @ motion
+        if rows.shape[1] > 1:
+            rows = rows @ np.linalg.svd(rows, full_matrices=False)[2][:1].conj().T
+        # Scaled so that the squares add up to those of the real motion over all rows.
+        self._signal = rows[:, 0] * np.sqrt(self._span / count / 2) + 1e-100
+        self._size = abs(self._signal)
+        turning = np.angle(self._signal[1:] * self._signal[:-1].conj())
+        phase = np.cumsum(np.append(np.angle(self._signal[0]), turning))
+        self._log = np.log(self._size) + 1j * phase
+
+        self.energy = float(self._size @ self._size)
+        weights = self._size**2 / self.energy
+        centred = self._span * (self._time - weights @ self._time)
+        self.duration = float(np.sqrt(weights @ centred**2))
+        self._powers = np.vander(centred / self.duration, 3, increasing=True)
+        slope = weights * centred @ self._log / self.duration**2
+        bend = 2 * _regress(self._powers, self._size, self._log)[2] / self.duration
+        self.mean = complex(self._centre + slope)
+        self.spread = complex(abs(bend.real), abs(bend.imag))
+
+    @cached_property
+    def misfit(self) -> float:
+        """The part of `energy` that one drifting pole leaves unexplained.
+
+        That pole has no more parameters than the cluster. Its exponent is a line in
+        time plus a polynomial in the amplitude, as the method of averaging has it.
+        """
+        rate = min(self.mean.real * self._span, -0.1)
+        amplitude = np.expm1(rate * self._time) / np.expm1(rate)
+        powers = chebyshev.chebvander(2 * amplitude - 1, self._degree)
+        return self._fit(np.column_stack([self._time, powers]))[0]
+
+    @cached_property
+    def closest(self) -> complex:
+        """The steady pole that fits best."""
+        return complex(
+            self._centre + self._fit(self._powers[:, :2])[1][1] / self.duration
+        )
+
+    def _fit(self, design: FloatArray) -> tuple[float, ComplexArray]:
+        """Return the least sum of squares of ``signal - exp(design @ c)``, and c."""
+        trial = _regress(design, self._size, self._log)
+        best = (np.inf, trial)
+        for _ in range(5):  # Gauss-Newton steps, as the logarithm magnifies faint rows
+            exponent = design @ trial
+            size = np.exp(exponent.real.clip(-200, self._log.real.max() + 2))
+            wave = size * np.exp(1j * exponent.imag)
+            error = self._signal - wave
+            cost = float(np.vdot(error, error).real)
+            if cost > 0.97 * best[0]:
+                break
+            best = (cost, trial)
+            trial = trial + _regress(design, size, error / wave)
+        return best
 
 
-def find_cluster(fit: Fit) -> list[int]:
-    """Return terms that are really one nonlinear mode, the strongest first, if any.
-
-    Terms that merely overlap may be close modes of a linear system, so the fit must
-    show a sign of nonlinearity too.
-    """
-    energies = fit.energies().sum(axis=1)
-    lasting = [k for k in np.argsort(-energies) if may_drift(fit, fit.terms[k])]
-    for j in lasting:
-        pole = fit.terms[j].pole
-        weaker = [k for k in lasting if energies[k] < energies[j]]
-        faint = [k for k in weaker if energies[k] < 0.02 * energies[j]]
-        close = [k for k in weaker if _overlap(fit, pole, fit.terms[k].pole)]
-        alike = [k for k in close if _same_shape(fit, j, k)]
-        if drifts(fit) or any(
-            is_overtone(fit.terms[k].pole, pole, 0.1, 3) for k in faint
-        ):
-            members = [k for k in close if k in alike or k in faint]
-        else:
-            members = [k for k in alike if _is_cubic_echo(pole, fit.terms[k].pole)]
-        if members:
-            return [j, *members]
-    return []
-
-
-def is_overtone(
-    pole: complex, fundamental: complex, tolerance: float, highest: float = np.inf
-) -> bool:
-    """Tell whether a frequency is a whole multiple of another, or nearly so."""
-    ratio = pole.imag / fundamental.imag
-    return 1.5 < ratio < highest + 0.5 and abs(ratio - round(ratio)) < tolerance
-
-
-def _overlap(fit: Fit, first: complex, second: complex) -> bool:
-    """Tell whether two poles die, or the record ends, before they can beat."""
-    return abs(first.imag - second.imag) < 2 * (fit.blur(first) + fit.blur(second))
-
-
-def _same_shape(fit: Fit, j: int, k: int) -> bool:
-    strongest = fit.projections[fit.energies()[j].argmax()]
-    a, b = strongest.amplitudes[[j, k]]
-    return bool(abs(np.vdot(a, b)) > 0.95 * np.linalg.norm(a) * np.linalg.norm(b))
-
-
-def _is_cubic_echo(first: complex, second: complex) -> bool:
-    """Tell whether one pole is 2s + conj(s) of the other, as a cubic term makes it."""
-    slow, fast = sorted([first, second], key=lambda pole: -pole.real)
-    return abs(fast - (2 * slow + slow.conjugate())) < -0.35 * fast.real
+def _regress(
+    design: FloatArray, size: FloatArray, values: ComplexArray
+) -> ComplexArray:
+    """Return the least-squares coefficients, with each row weighted by its `size`."""
+    weighted = design.T * (size / size.max()) ** 2
+    gram = weighted @ design
+    return np.linalg.solve(
+        gram + 1e-14 * np.trace(gram) * np.eye(len(gram)), weighted @ values
+    )

@@ -1,149 +1,307 @@
-"""The poles, standard errors and shapes that a fit of damped sinusoids implies."""
+"""The modes, standard errors and shapes that a fit implies."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..arrays import ComplexArray, FloatArray
-from .drift import is_overtone
-from .noise import Noise
-from .search import fit_leftovers
-from .varpro import Fit, Term, solve_scaled
+from ..arrays import BoolArray, ComplexArray, FloatArray, IntArray
+from .drift import Course
+from .fit import Fit
+from .search import peaks
+from .spectrum import half_width, turns
+
+SHIFT = 0.03  # how far a real mode's frequency may move; a roving sensor makes 1%
+SAME_SHAPE = 0.9  # the modal assurance criterion's usual bar
+_OVERLAP = 2.0  # peaks that are nearer than so many summed half widths run together
+_ONE_PEAK = 1.2  # and nearer than this they have no dip between them
+_FAINT = 0.02
+_WOBBLE = 0.02  # of its half width, by which a real structure's pole moves between hits
+_DRIFT_MISFIT = 1e-3  # share of a cluster's energy: 3% of its amplitude
+_SATELLITE = 0.4  # a pole with less of its neighbour's energy makes no peak of its own
+_DISTORTED = 4.0  # the residual's power at a peak over that around it; chance gives 2
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One oscillating term, with time in samples.
+    """One mode, with time in samples.
 
     Attributes
     ----------
     pole : complex
-        For a drifting term, the mean over time, weighted by its energy.
+        For a drifting mode, the mean over time, weighted by its energy.
     radius_std, angle_std : float
         Standard errors of the pole in polar form, the spread of any drift included.
+    wobble : float
+        A further error of the pole, which no single record shows.
+    members : list of int
+        The poles of the fit that make up the mode.
     motion : ndarray of shape (n_channels,)
-        Complex amplitudes at the first row of the piece that has most of the energy.
-    energy : float
-        The sum of squares that this term alone accounts for.
+        Its shape, scaled so that the squares add up to the mode's sum of squares.
+    energies : ndarray of shape (n_stretches,)
+        That sum in each stretch.
     """
 
     pole: complex
     radius_std: float
     angle_std: float
+    wobble: float
+    members: list[int]
     motion: ComplexArray
-    energy: float
+    energies: FloatArray
+
+    @cached_property
+    def energy(self) -> float:
+        """The sum of squares that the mode accounts for."""
+        return float(np.sum(abs(self.motion) ** 2))
 
 
 def estimate(fit: Fit) -> list[Estimate]:
-    """Return the terms that can be told from a trend or a plain decay, strongest first.
-
-    An estimate's error is, to first order, the inner product of the noise with a
-    signal J (J'J)^-1 g, where g is the estimate's gradient. Its variance follows from
-    the noise level at that signal's frequencies and times, so it holds for coloured
-    and uneven noise too.
-    """
-    if not fit.terms:
+    """Return the modes that are no trend or background, the strongest first."""
+    if not len(fit.poles):
         return []
-    noise, energies = Noise(fit), fit.energies().sum(axis=1)
-    matrix, _ = fit.normal_equations(noise.weights)
-    inverse = solve_scaled(matrix, np.eye(fit.size), 1e-15)
-    poles, gradients, spreads = zip(
-        *(_mean_pole(fit, k) for k in range(len(fit.terms))), strict=True
-    )
-    signals = (
-        each @ noise.weights for each in fit.responses(np.vstack(gradients) @ inverse)
-    )
-    variances = [noise.level(signal) * np.sum(signal**2) for signal in signals]
-    errors = np.hypot(np.sqrt(variances).reshape(-1, 2), spreads)
-    estimates = [
-        Estimate(pole, along, across / abs(pole), _motion(fit, k), energies[k])
-        for k, (pole, (along, across)) in enumerate(zip(poles, errors, strict=True))
-        if _oscillates(pole, across, fit.span)
-        and not (noise.coloured and _may_be_wander(pole, energies[k], fit))
-    ]
-    return sorted(estimates, key=lambda each: -each.energy)
-
-
-def guess(fit: Fit, count: int) -> list[Estimate]:
-    """Return up to `count` oscillations in the residual, without standard errors."""
-    extra = fit_leftovers(fit, count)
-    return [
-        Estimate(term.pole, np.nan, np.nan, _motion(extra, k), energies.sum())
-        for k, (term, energies) in enumerate(
-            zip(extra.terms, extra.energies(), strict=True)
+    poles = _Poles(fit)
+    errors = _errors(fit)
+    free = np.ones(len(fit.poles), dtype=bool)
+    found = []
+    for k in np.argsort(-poles.energies):
+        if not free[k]:
+            continue
+        members = poles.cluster(k, free)
+        free[members] = False
+        free &= ~poles.blemishes(k)
+        pole, error = fit.poles[k], errors[k]
+        motion, energies = (each[k] for each in poles.alone)
+        if len(members) > 1:
+            pole, error = poles.merged(members)
+            motion, energies = (each[0] for each in poles.sizes(np.array([members])))
+        wobble = _WOBBLE * abs(pole.real) * poles.imperfect
+        mode = Estimate(
+            pole, error.imag, error.real / abs(pole), wobble, members, motion, energies
         )
+        if _is_mode(mode, fit):
+            found.append(mode)
+    return sorted(found, key=lambda each: -each.energy)
+
+
+def guess(fit: Fit, count: int) -> tuple[Fit, list[Estimate]]:
+    """Add up to `count` poles, significant or not, and return them without errors."""
+    known = len(fit.poles)
+    while len(fit.poles) < known + count and not fit.noise.negligible:
+        fit = fit.adopt(fit.solve(np.append(fit.poles, peaks(fit)[0]), fit.degree))
+    added = range(known, len(fit.poles))
+    motion, energies = _Poles(fit).alone
+    return fit, [
+        Estimate(fit.poles[k], np.nan, np.nan, 0, [k], motion[k], energies[k])
+        for k in added
     ]
 
 
-def without_drift(fit: Fit) -> Fit:
-    """Return the fit of plain damped sinusoids at the terms' mean poles."""
-    terms = [
-        Term.steady(_mean_pole(fit, k)[0]) if term.degree > 1 else term
-        for k, term in enumerate(fit.terms)
-    ]
-    return Fit(fit.pieces, terms)
-
-
-def overtone_share(estimates: list[Estimate]) -> float:
+def overtone_share(poles: ComplexArray, energies: FloatArray) -> float:
     """Return the energy of a fading series of overtones over that of its fundamental.
 
     Tones may stand in whole ratios by design, but only a nonlinearity makes several
     overtones of the strongest that die away over orders of magnitude.
     """
-    if not estimates:
+    if not len(poles):
         return 0.0
-    first, *others = estimates
-    shares = [
-        each.energy / first.energy
-        for each in others
-        if is_overtone(each.pole, first.pole, 0.03)
-    ]
-    return sum(shares) if len(shares) > 2 and min(shares) < 1e-5 else 0.0
+    ratios = poles.imag / poles[energies.argmax()].imag
+    shares = energies / energies.max()
+    shares = shares[(ratios > 1.5) & (abs(ratios - ratios.round()) < 0.03)]
+    return shares.sum() if len(shares) > 2 and shares.min() < 1e-5 else 0.0
 
 
-def _mean_pole(fit: Fit, k: int) -> tuple[complex, FloatArray, FloatArray]:
-    """Return a term's mean pole, and its gradient and spread along and across it."""
-    term = fit.terms[k]
-    powers = [abs(each.waves[k]) ** 2 for each in fit.projections]
-    for power, energy in zip(powers, fit.energies()[k], strict=True):
-        power *= (energy + 1e-100) / power.sum()
-    weights = np.concatenate(powers)
-    gradient = np.zeros(fit.size, dtype=np.complex128)
-    histories = []
-    for i, (piece, power) in enumerate(zip(fit.pieces, powers, strict=True)):
-        slopes = piece.slopes(term.degree)
-        histories.append(term.history(i, slopes))
-        gradient[fit.parameters_of(k, i)] += np.kron(slopes @ power, [1, 1j])
-    rates = np.concatenate(histories)
-    pole = complex(np.average(rates, weights=weights))
-    turn = np.exp(-1j * np.angle(pole))
-    spread = np.average(_parts(turn * (rates - pole)) ** 2, axis=1, weights=weights)
-    return pole, _parts(turn * gradient / weights.sum()), np.sqrt(spread)
+def likeness(first: ComplexArray, second: ComplexArray) -> FloatArray:
+    """Return the modal assurance criterion of each row with each other row."""
+    powers = [np.sum(abs(each) ** 2, axis=1) + 1e-300 for each in (first, second)]
+    return abs(first @ second.conj().T) ** 2 / powers[0][:, None] / powers[1]
 
 
-def _parts(values: ComplexArray) -> FloatArray:
-    return np.array([values.real, values.imag])
+class _Poles:
+    """The poles of a fit, each with the ring-down that has its size and shape."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._followed: dict[tuple[int, ...], list[Course]] = {}
+        self._widths = widths = half_width(fit.poles, fit.length)
+        # A drift takes a few cycles to show.
+        self._rings = turns(fit.poles) & (fit.poles.imag > 6 * widths)
+        self._distances = abs(fit.poles.imag - fit.poles.imag[:, None]) / (
+            widths + widths[:, None]
+        )
+        self._drives = [each.drive(fit.poles) for each in fit.spectra]
+        alone = np.arange(len(fit.poles))[:, None]
+        self._trust = np.ones((len(fit.spectra), len(alone)))
+        if len(fit.spectra) > 1:
+            # In a stretch too short to tell poles apart, vast amplitudes cancel.
+            claimed = self.sizes(alone)[1].T + 1e-300
+            unique = [each.gains() for each in fit.solution.projections] / claimed
+            self._trust = np.minimum(10 * unique / (unique.max(axis=0) + 1e-300), 1)
+        self.alone = self.sizes(alone)
+        self._shapes = self.alone[0] @ fit.noise.whitener
+        self.energies = np.sum(abs(self._shapes) ** 2, axis=1) + 1e-300
+        strongest = fit.poles[np.argsort(-self.energies)[:3]]
+        # Distorted peaks or a faint second or third harmonic betray a real structure.
+        distortion = np.median([fit.noise.distortion(pole) for pole in strongest])
+        ratios = fit.poles.imag / (strongest[0].imag + 1e-300)
+        faint = self.energies < _FAINT * self.energies.max()
+        overtones = faint & (
+            np.minimum(abs(ratios / 2 - 1), abs(ratios / 3 - 1)) < SHIFT / 2
+        )
+        self._nonlinear = bool(overtones.any())
+        self.imperfect = bool(distortion > _DISTORTED)
+
+    def sizes(self, clusters: IntArray) -> tuple[ComplexArray, FloatArray]:
+        """Return each cluster's `Estimate.motion` and `Estimate.energies` as rows.
+
+        `clusters` has a row of members for each.
+        """
+        fit = self._fit
+        leaders = clusters[:, 0]
+        rows = []
+        for spectrum, drive, own, trust in zip(
+            fit.spectra, self._drives, fit.amplitudes, self._trust, strict=True
+        ):
+            values, vectors = np.linalg.eigh(spectrum.overlaps(fit.poles[clusters]))
+            roots = np.sqrt(np.maximum(values, 0) * trust[leaders, None])
+            motion = drive[leaders, None] @ own[clusters]
+            mixed = np.einsum("kj,kij,kimc->kjmc", roots, vectors.conj(), motion)
+            rows.append(mixed.reshape(len(clusters), -1, own.shape[2]))
+        _, sizes, shapes = np.linalg.svd(np.hstack(rows), full_matrices=False)
+        return sizes[:, :1] * shapes[:, 0], np.sum(np.abs(rows) ** 2, axis=(2, 3)).T
+
+    def cluster(self, k: int, free: BoolArray) -> list[int]:
+        """Return pole k and those of the `free` ones that belong to the same mode."""
+        poles = self._fit.poles
+        distances = self._distances
+        if not self._rings[k] or np.sum(free & (distances[k] < _OVERLAP)) < 2:
+            return [k]
+        shares = self.energies / self.energies[k]
+        alike = likeness(self._shapes, self._shapes[[k]])[:, 0] > SAME_SHAPE
+        alike |= shares < _FAINT  # a faint pole's shape is mostly noise
+        blemishes = self.blemishes(k)
+        distorted = self._fit.noise.distortion(poles[k]) > _DISTORTED
+        satellites = distorted & alike & (shares < _SATELLITE)
+        satellites &= abs(poles.imag / poles[k].imag - 1) < SHIFT
+        satellites |= blemishes & (self._widths < 3 * self._widths[k])
+        kept = [k, *np.flatnonzero(free & satellites & (distances[k] < _ONE_PEAK))]
+
+        members = [k]
+        rest = free & self._rings & alike & ~blemishes
+        for j in members:
+            linked = np.flatnonzero(rest & (distances[j] < _OVERLAP))
+            members += [
+                i for i in linked[np.argsort(distances[k, linked])] if i not in members
+            ]
+        while not set(members) <= set(kept):
+            joined = list(dict.fromkeys(members + kept))
+            if self._drifts(joined, distorted or self._nonlinear):
+                return joined
+            members.pop()
+        return kept
+
+    def blemishes(self, k: int) -> BoolArray:
+        """Tell which poles only mend a real structure's imperfections around pole k."""
+        poles = self._fit.poles
+        faint = (self.imperfect or self._nonlinear) & (
+            self.energies < _DRIFT_MISFIT * self.energies[k]
+        )
+        side_band = abs(poles.imag / (poles[k].imag + 1e-300) - 1) < SHIFT
+        return faint & (
+            self._distances[k] < np.where(side_band, 2 * _OVERLAP, _ONE_PEAK)
+        )
+
+    def merged(self, members: list[int]) -> tuple[complex, complex]:
+        """Return a cluster's mean pole, and its real and imaginary errors."""
+        courses = self._courses(members)
+        # A steady pole would put a wide drift down to damping.
+        poles = np.array(
+            [
+                c.mean if c.misfit < _DRIFT_MISFIT * c.energy else c.closest
+                for c in courses
+            ]
+        )
+        information = np.array([each.energy * each.duration**2 for each in courses])
+        weights = np.array([each.energy for each in courses])
+        pole = complex(np.average(poles, weights=weights))
+        spreads = np.array([each.spread for each in courses])
+        parts = np.column_stack([poles - pole, spreads]).view(float).reshape(-1, 2, 2)
+        variance = np.average(np.sum(parts**2, axis=1), axis=0, weights=weights)
+        return pole, complex(*np.sqrt(variance + 1 / (2 * information.sum())))
+
+    def _courses(self, members: list[int]) -> list[Course]:
+        """Return the cluster's course in each stretch, in units of the noise."""
+        fit = self._fit
+        poles = fit.poles[members]
+        if tuple(members) in self._followed:
+            return self._followed[tuple(members)]
+        courses = self._followed[tuple(members)] = []
+        for spectrum, level, drive, own, trust in zip(
+            fit.spectra,
+            fit.noise.levels,
+            self._drives,
+            fit.amplitudes,
+            self._trust,
+            strict=True,
+        ):
+            motion = drive[members[0]] @ own[members] * np.sqrt(trust[members[0]])
+            noise = (
+                np.interp(poles[0].imag, spectrum.omega, level) * fit.excess[members[0]]
+            )
+            whitened = (motion @ fit.noise.whitener).reshape(len(members), -1)
+            courses.append(Course(poles, whitened / np.sqrt(noise), spectrum.length))
+        return courses
+
+    def _drifts(self, members: list[int], distorted: bool) -> bool:
+        """Tell whether one drifting pole does as well as the cluster."""
+        noise = self._fit.noise
+        courses = self._courses(members)
+        allowed = noise.threshold(2 * len(members) * len(courses))
+        # Two exact poles may be two modes, but a longer series is a nonlinearity's.
+        if distorted or len(members) > 2:
+            allowed += _DRIFT_MISFIT * sum(each.energy for each in courses)
+        return sum(each.misfit for each in courses) < allowed
 
 
-def _motion(fit: Fit, k: int) -> ComplexArray:
-    """Return the strongest piece's amplitudes, on the shape that all pieces share."""
-    rows = np.array([each.amplitudes[k] for each in fit.projections])
-    energies = fit.energies()[k]
-    trust = np.sqrt(energies) / (np.linalg.norm(rows, axis=1) + 1e-100)
-    shape = np.linalg.svd(rows * trust[:, None], full_matrices=False)[2][0]
-    strongest = fit.projections[energies.argmax()]
-    return shape * np.vdot(shape, strongest.amplitudes[k]) * strongest.waves[k, 0]
+def _errors(fit: Fit) -> ComplexArray:
+    """Return each pole's standard errors: across it as the real part, and along it.
 
-
-def _oscillates(pole: complex, error: float, span: int) -> bool:
-    """Tell a pair of poles from a double real one, which it can imitate."""
-    return pole.imag > max(error, 0.5 / span, 0.01 * abs(pole.real))
-
-
-def _may_be_wander(pole: complex, energy: float, fit: Fit) -> bool:
-    """Tell whether a term is too slow and weak to be told from a wandering baseline.
-
-    No lower frequencies are left at which to see how high such noise rises.
+    They come from the Jacobian, or from the scatter between the stretches' pulls on
+    the pole (the sandwich estimate), whichever is larger.
     """
-    cycles = abs(pole) * fit.span / (2 * np.pi)
-    return bool(cycles < 3 and energy < 100 * np.sum(fit.residual**2))
+    count = len(fit.poles)
+    turn = np.exp(-1j * np.angle(fit.poles))
+    covariance = fit.solution.covariance
+    blocks = covariance.reshape(count, 2, count, 2)[
+        np.arange(count), :, np.arange(count)
+    ]
+    axes = np.array([[turn.imag, turn.real], [turn.real, -turn.imag]]).transpose(
+        2, 0, 1
+    )
+    variance = np.sum((axes @ blocks) * axes, axis=2) * fit.excess[:, None]
+    if (n_stretches := len(fit.spectra)) > 2:
+        pulls = (2 * fit.solution.normal_equations[1] @ covariance).reshape(
+            -1, count, 2
+        )
+        scatter = np.sum(np.einsum("kij,skj->ski", axes, pulls) ** 2, axis=0)
+        variance = np.maximum(variance, scatter * n_stretches / (n_stretches - 1))
+    return np.sqrt(variance).view(np.complex128)[:, 0]
+
+
+def _is_mode(mode: Estimate, fit: Fit) -> bool:
+    """Tell an oscillation from a double real pole, a baseline or a background."""
+    pole = mode.pole
+    if pole.imag <= max(
+        mode.angle_std * abs(pole),
+        mode.radius_std,
+        0.5 / fit.length,
+        0.01 * abs(pole.real),
+    ):
+        return False
+    # No lower frequencies are left at which to see how high a baseline's noise rises.
+    cycles = abs(pole) * fit.length / (2 * np.pi)
+    if fit.noise.coloured and cycles < 3 and mode.energy < 100 * fit.residual_energy:
+        return False
+    low = min(each.omega[0] - 2 * np.pi / each.length for each in fit.spectra)
+    high = max(each.omega[-1] + 2 * np.pi / each.length for each in fit.spectra)
+    return bool(low <= pole.imag <= high)

@@ -1,277 +1,255 @@
-"""Which damped sinusoids a record supports.
+"""Which poles a record supports.
 
-Terms are added where the residual's spectrum peaks and dropped where the record
-can do without them. Every change is refitted, and then judged by a likelihood-ratio
-test against the noise at its own frequencies and times.
+Poles are added where the residual's spectrum peaks, many at a time, and dropped where
+the record can do without them. Each must pass a likelihood-ratio test against the noise
+at its own frequencies.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import fft, special
-from scipy.ndimage import uniform_filter1d
+from scipy import fft
 
 from ..arrays import ComplexArray, FloatArray
-from .drift import FEW_PIECES, drifts, find_cluster, may_drift, merge
-from .noise import RESOLUTION, Noise, predictable_variance
-from .varpro import MAX_DEGREE, Fit, Piece, Term, refine
+from .fit import Fit
+from .noise import RESOLUTION
+from .spectrum import MAX_DEGREE, Spectrum, half_width, turns
+from .subspace import block_poles
+from .varpro import Solution, refine
 
-# Gives starting poles, in radians per sample, for a list of unbroken segments.
-Starter = Callable[[list[FloatArray]], ComplexArray]
-
-MAX_TERMS = 40
-_SHORT_GAP = 10  # samples that may be interpolated, for the starting poles alone
-MISFIT = 0.05  # share of the variance that a fit may leave unexplained, noise aside
-_FALSE_ALARM = 1e-3  # chance that white noise passes for a term
-_COLOUR_MARGIN = 4.0  # a local noise level is a rough one, so ask for more
-_NONLINEAR_RESOLUTION = 1e-6  # below this share, a nonlinearity has terms without end
-_DEGREE_STEP = 2  # costs what a second mode does, so neither wins by being cheaper
+MAX_POLES = 120
+_MAX_ROUNDS = 30
 _PATIENCE = (
-    4  # small additions in a row that may fail the test, as modes mask each other
+    4  # rounds in a row that may fail the test, as crowded modes mask each other
 )
+DEBUG = False
 
 
-def search(pieces: Sequence[Piece], start: Starter) -> Fit:
-    """Return the best supported fit to pieces whose channels have unit variance.
+def search(spectra: Sequence[Spectrum], start: ComplexArray, degree: int) -> Fit:
+    """Return the best supported fit to spectra whose channels have unit variance.
 
-    A gap may be lost samples of one motion or the seam between two, so the record
-    decides whether amplitudes and phases run on across the gaps.
+    `start` holds poles to try first. A background of `degree` terms may grow; with 0
+    there is none.
     """
-    parts = [part for piece in pieces for part in piece.cut()]
-    n_gaps = len(parts) - len(pieces)
-    joined = cache(lambda: _search(pieces, start))
-    # Many seams could not go unnoticed, and so many parts are slow to fit.
-    if n_gaps == 0 or (n_gaps > FEW_PIECES and _describes(joined())):
-        return joined()
-    separate = _search(parts, start)
-    if n_gaps < 5 and _describes(separate):  # a search across a seam is slow too
-        bridged = Fit(pieces, [Term.steady(term.pole) for term in separate.terms])
-        if not _describes(_refine(bridged)):
-            return separate
-    return separate if _has_seams(joined(), separate) else joined()
+    empty = Fit.empty(spectra)
+    if not len(start):
+        k = int(np.argmax([len(each.lines) for each in spectra]))
+        start = block_poles(spectra[k], empty.noise.whitened[k])
+    return _completed(_started(empty, start, degree))
 
 
-def _has_seams(joined: Fit, separate: Fit) -> bool:
-    # Separate parts also follow a slight nonlinearity better, which is no seam.
-    simple = len(joined.terms) <= len(separate.terms)
-    if simple and Noise(joined).coloured and _describes(joined, 1e-3):
-        return False
-    return advantage(separate, joined) > 0
+def adapt(spectra: Sequence[Spectrum], other: Fit, degree: int) -> Fit:
+    """Return the fit to spectra that may be much like those of another fit."""
+    fit = _started(
+        Fit.empty(spectra), other.poles, degree and max(other.degree, degree)
+    )
+    if fit.unexplained > 3 * other.unexplained + RESOLUTION:
+        return search(spectra, np.empty(0, dtype=np.complex128), degree)
+    return fit if fit.rough else _completed(fit)
 
 
-def _describes(fit: Fit, misfit: float = MISFIT) -> bool:
-    return bool(predictable_variance(fit.residual).max() < misfit)
+def _started(empty: Fit, poles: ComplexArray, degree: int) -> Fit:
+    poles = poles[: max(_room(empty) - degree, 0)]
+    if not len(poles) and not degree:
+        return empty
+    # A linear fit comes first, so that the refinement is weighted by the real noise.
+    fit = empty.adopt(empty.solve(poles, degree))
+    return _pruned(fit.settled(fit.solution))
 
 
-def _search(pieces: Sequence[Piece], start: Starter) -> Fit:
-    """Return the better of two searches: from the starting poles, and from nothing.
-
-    The first resolves crowded modes; the second keeps a drifting mode in one term.
-    """
-    fit = _settle(Fit(pieces, []))
-    poles = start([part.values for piece in pieces for part in piece.cut(_SHORT_GAP)])
-    terms = [Term.steady(pole) for pole in poles if pole.imag >= 0][:MAX_TERMS]
-    if terms and _has_room(started := Fit(pieces, terms)):
-        started = _refine(started)
-        promising = advantage(started, fit) > 0 or not _describes(fit)
-        if promising and not (drifts(fit) and Noise(started).coloured):
-            started = _settle(started)
-            fit = started if advantage(started, fit) > 0 else fit
-    return _polish(fit)
-
-
-def _settle(fit: Fit) -> Fit:
-    """Grow a fit, prune it, and make each cluster of terms one mode."""
-    grown = _grow(fit)
-    fit = _prune(grown)
-    if drifts(grown) and not drifts(fit):  # growth ended early, for a false drift
-        fit = _prune(_grow(fit))
-    whole = fit
-    while cluster := find_cluster(whole):
-        whole = _refine(Fit(fit.pieces, merge(whole, cluster, MAX_DEGREE)))
-    return fit if whole is fit else _prune(whole, may_split=False)
-
-
-def _polish(fit: Fit) -> Fit:
-    """Refine to the last digit, with the weights that the result itself implies."""
-    for _ in range(2):
-        fit = refine(fit, Noise(fit).weights, tolerance=1e-12, max_steps=15)
-    return fit
-
-
-def fit_leftovers(fit: Fit, count: int) -> Fit:
-    """Fit up to `count` oscillations to the residual of a fit, significant or not."""
-    pieces = [Piece(each.piece.ticks, each.residual) for each in fit.projections]
-    fit = Fit(pieces, [])
-    while len(fit.terms) < count and not (noise := Noise(fit)).negligible:
-        pole = _peaks(fit, noise)[0]
-        term = Term.steady(_turning(fit, pole))
-        fit = refine(Fit(pieces, [*fit.terms, term]), noise.weights)
-    return fit
-
-
-def advantage(new: Fit, old: Fit, *, local: bool = True) -> float:
-    """Return how much better `new` is than chance allows; positive means prefer it.
-
-    The unit is the noise variance: where the two differ if `local`, else overall.
-    """
-    noise = Noise(max(new, old, key=lambda fit: fit.n_parameters))
-    change = old.residual - new.residual
-    gain = old.cost(noise.weights) - new.cost(noise.weights)
-    if np.mean(change**2, axis=0).max() < RESOLUTION:
-        gain = 0.0
-    elif local:
-        gain /= noise.level(change @ noise.weights)
-        gain /= _COLOUR_MARGIN if noise.coloured else 1.0
-    extra = new.n_parameters - old.n_parameters
-    if extra == 0:
-        return gain - 1e-3
-    # A term can try about as many places as there are rows.
-    chance = _FALSE_ALARM / len(change)
-    quantile = special.fdtri(abs(extra), noise.freedom, 1 - chance)
-    return gain - extra * float(quantile)
-
-
-def _refine(fit: Fit) -> Fit:
-    return refine(fit, Noise(fit).weights)
-
-
-def _has_room(fit: Fit) -> bool:
-    return len(fit.terms) <= MAX_TERMS and fit.n_parameters < 0.8 * fit.residual.size
-
-
-def _grow(fit: Fit) -> Fit:
-    """Add the most helpful term or drift, for as long as that keeps paying."""
+def _completed(best: Fit) -> Fit:
+    """Add poles for as long as that pays, then simplify and polish the fit."""
+    grown = best
     failures = 0
-    while failures < _PATIENCE and not (noise := Noise(fit)).negligible:
-        small = np.mean(fit.residual**2, axis=0).max() < _NONLINEAR_RESOLUTION
-        if small and (drifts(fit) or find_cluster(fit)):
+    for _ in range(_MAX_ROUNDS):
+        if grown.noise.negligible or (room := _room(grown)) < 1:
             break
-        trials = [
-            refine(trial, noise.weights)
-            for terms in _extensions(fit, noise)
-            if _has_room(trial := Fit(fit.pieces, terms))
-        ]
-        scores = [advantage(trial, fit) for trial in trials]
-        failures = 0 if max(scores, default=0) > 0 else failures + 1
-        if failures:
-            scores = [advantage(trial, fit, local=False) for trial in trials]
-        if max(scores, default=0) <= 0:
-            break
-        cost, fit = fit.cost(noise.weights), trials[int(np.argmax(scores))]
-        if failures and fit.cost(noise.weights) < 0.7 * cost:
-            failures -= 1
-    return fit
-
-
-def _extensions(fit: Fit, noise: Noise) -> Iterator[list[Term]]:
-    """Yield a new term for each peak, and more freedom for the term beside it."""
-    for pole in _peaks(fit, noise):
-        yield [*fit.terms, Term.steady(pole)]
-        k = _neighbour(fit, fit.terms, pole)
-        if k is None:
-            continue
-        term = fit.terms[k]
-        if not term.has_phase:
-            yield _replace(fit.terms, k, Term.steady(_turning(fit, term.pole)))
-        elif may_drift(fit, term) and term.degree < MAX_DEGREE:
-            freer = term.with_degree(term.degree + _DEGREE_STEP, len(fit.pieces))
-            yield _replace(fit.terms, k, freer)
-
-
-def _prune(fit: Fit, *, may_split: bool = True) -> Fit:
-    """Simplify term after term, the weakest first, until each has earned its place."""
-    for _ in range(MAX_TERMS):
-        order = np.argsort(-fit.energies().sum(axis=1))
-        fit = start = Fit(fit.pieces, [fit.terms[k] for k in order])
-        for k in reversed(range(len(fit.terms))):
-            fit = _first_better(fit, _reductions(fit, k, may_split))
-        if fit is start:
-            break
-    return fit
-
-
-def _first_better(fit: Fit, options: Iterable[list[Term]]) -> Fit:
-    weights = Noise(fit).weights
-    for terms in options:
-        trial = refine(Fit(fit.pieces, terms), weights, goal=fit.cost(weights))
-        if advantage(trial, fit) > 0:
-            return trial
-    return fit
-
-
-def _reductions(fit: Fit, k: int, may_split: bool) -> Iterator[list[Term]]:
-    """Yield the fit's terms without term k, or with something simpler in its place."""
-    term, others = fit.terms[k], _replace(fit.terms, k)
-    pole, blur = term.pole, fit.blur(term.pole)
-    yield others
-    edge = np.pi * round(pole.imag / np.pi)
-    if term.has_phase and abs(pole.imag - edge) < 4 * blur:
-        yield _replace(fit.terms, k, Term.steady(complex(pole.real, edge)))
-    if term.degree > 1:
-        stiffer = term.with_degree(term.degree - _DEGREE_STEP, len(fit.pieces))
-        yield _replace(fit.terms, k, stiffer)
-        if may_split:
-            yield _replace(
-                fit.terms, k, *(Term.steady(pole + s * blur) for s in (1j, -1j))
+        before = grown
+        poles = np.append(grown.poles, peaks(grown, bold=failures > 0)[:room])
+        grown = grown.settled(_with_background(grown.solve(poles, grown.degree), grown))
+        pruned = _pruned(grown)
+        advantage = _advantage(pruned, best)
+        if DEBUG:
+            print(
+                len(before.poles),
+                len(poles),
+                len(pruned.poles),
+                pruned.degree,
+                advantage,
+                failures,
+                grown.noise.coloured,
+                grown.residual_energy,
             )
-    j = _neighbour(fit, fit.terms[:k], pole)
-    if j is not None and may_drift(fit, others[j]):
-        degree = min(others[j].degree + _DEGREE_STEP, MAX_DEGREE)
-        yield merge(fit, [j, k], degree)
+        if advantage > 0:
+            best = grown = pruned
+            failures = 0
+            # A real structure's imperfections would take ever more poles.
+            if best.noise.coloured and advantage < len(best.poles) ** 2 / 2:
+                break
+        elif failures < _PATIENCE and _masked(before, grown):
+            failures += 1
+        else:
+            break
+    return _simplified(best).polished()
 
 
-def _replace(terms: list[Term], k: int, *new: Term) -> list[Term]:
-    return [*terms[:k], *new, *terms[k + 1 :]]
+def _masked(before: Fit, after: Fit) -> bool:
+    """Tell whether new poles help so much that missing ones may hide their worth."""
+    much_left = before.unexplained > 1e-3 or not before.noise.coloured
+    return much_left and after.unexplained < 0.8 * before.unexplained
 
 
-def _turning(fit: Fit, pole: complex) -> complex:
-    """Return `pole` moved off the real axis, which refinement could never leave."""
-    blur = min(fit.blur(pole), 1.0)
-    return complex(pole.real, np.clip(pole.imag, blur, np.pi - blur))
+def peaks(fit: Fit, *, bold: bool = False) -> ComplexArray:
+    """Return the poles that match the residual best, the strongest first.
 
-
-def _neighbour(fit: Fit, terms: list[Term], pole: complex) -> int | None:
-    """Return the nearest of the terms that `pole` may be a side band of."""
-    distances = [abs(term.pole.imag - pole.imag) for term in terms]
-    for k in np.argsort(distances):
-        reach = 10 * fit.blur(terms[k].pole) + 0.15 * pole.imag
-        if distances[k] < reach + abs(pole.real):
-            return int(k)
-    return None
-
-
-def _peaks(fit: Fit, noise: Noise) -> list[complex]:
-    """Return the pole that best matches the residual.
-
-    In coloured noise a second follows: the one that stands out most from its
-    surroundings.
+    They are those that may prove significant, and at least one. If `bold`, the noise
+    counts as white, at its lowest level.
     """
-    decays = 2 / fit.span * 3.0 ** np.arange(max(np.log(fit.span / 4) / np.log(3), 1))
-    tallest, sharpest = [], []
-    for rate in (0.0, *-decays, *decays[:3]):
-        frequencies, power = _damped_spectrum(fit, noise.weights, rate)
-        tallest.append((power.max(), rate, frequencies[power.argmax()]))
-        logarithm = np.log(power + 1e-300)
-        contrast = logarithm - uniform_filter1d(logarithm, 201)
-        sharpest.append((contrast.max(), rate, frequencies[contrast.argmax()]))
-    first, second = (complex(*max(each)[1:]) for each in (tallest, sharpest))
-    distinct = abs(first.imag - second.imag) > 8 * fit.blur(second)
-    return [first, second] if noise.coloured and distinct else [first]
+    bar = 0.6 * fit.noise.threshold(2 + 2 * fit.n_responses)
+    omega = np.concatenate([each.omega for each in fit.spectra])
+    order = np.argsort(omega)
+    levels = np.concatenate(fit.noise.levels)[order]
+    if bold:
+        levels = np.minimum(levels, np.quantile(levels, 0.25))
+    found = []
+    for rate, grid, energy in _matches(fit):
+        padded = np.pad(energy, 1)
+        tops = np.flatnonzero((energy >= padded[:-2]) & (energy >= padded[2:]))
+        ratios = energy[tops] / np.interp(grid[tops], omega[order], levels) / bar
+        kept = ratios >= min(ratios.max(), 1)
+        found.append([rate + 1j * grid[tops][kept], energy[tops][kept], ratios[kept]])
+    poles, energies, ratios = (
+        np.concatenate(each) for each in zip(*found, strict=True)
+    )
+    widths = half_width(poles, fit.length)
+    chosen: list[int] = []
+    open_ = (ratios >= 1) if ratios.max() >= 1 else energies == energies.max()
+    while open_.any() and len(chosen) < MAX_POLES // 4:
+        k = int(np.argmax(energies * open_))
+        chosen.append(k)
+        # A match that the stronger pole's flank may have caused waits a round.
+        distance = (widths + widths[k]) ** 2 + (poles.imag - poles[k].imag) ** 2
+        open_ &= energies > 4 * energies[k] * 4 * widths * widths[k] / distance
+    # Refinement could never leave the real axis.
+    margin = np.minimum(widths[chosen] / 2, 1)
+    return poles[chosen].real + 1j * poles[chosen].imag.clip(margin, np.pi - margin)
 
 
-def _damped_spectrum(
-    fit: Fit, weights: FloatArray, rate: float
-) -> tuple[FloatArray, FloatArray]:
-    """Return the residual's energy along ``exp((rate + 1j * frequency) * t)``."""
-    length = min(fit.span, int(8 / -rate) + 1) if rate < 0 else fit.span
-    size = 2 * fft.next_fast_len(length)
-    power = np.zeros(size // 2 + 1)
-    for piece, projection in zip(fit.pieces, fit.projections, strict=True):
-        ticks = piece.ticks[: np.searchsorted(piece.ticks, length)]
-        window = np.exp(rate * ticks)
-        rows = np.zeros((size, len(weights)))
-        rows[ticks] = projection.residual[: len(ticks)] @ weights * window[:, None]
-        power += np.sum(abs(fft.rfft(rows, axis=0)) ** 2, axis=1) / (window @ window)
-    return np.linspace(0, np.pi, len(power)), power
+def _matches(fit: Fit) -> Iterator[tuple[float, FloatArray, FloatArray]]:
+    """Yield growth rates, with frequencies and the residual's energy at each pole."""
+    signals = []
+    for spectrum, residual in zip(fit.spectra, fit.noise.whitened, strict=True):
+        # Correlating with each input turns the residual into impulse responses.
+        products = spectrum.unit_inputs.conj()[:, :, None] * residual[:, None]
+        signals.append(spectrum.in_time(products.reshape(len(residual), -1)).T.copy())
+    low = min(each.omega[0] - 2 * np.pi / each.length for each in fit.spectra)
+    high = max(each.omega[-1] + 2 * np.pi / each.length for each in fit.spectra)
+    count = max(np.log(fit.length * (high - low) / 12) / np.log(3), 1)
+    decays = 2 / fit.length * 3.0 ** np.arange(count)
+    for rate in (0.0, *-decays, *decays[:2]):
+        length = min(fit.length, int(5 / -rate) + 1) if rate < 0 else fit.length
+        size = 2 * fft.next_fast_len(length, real=True)
+        window = np.exp(rate * np.arange(length))
+        energy = np.zeros(size // 2 + 1)
+        for signal in signals:
+            own = window[: signal.shape[1]]
+            matched = fft.rfft(signal[:, :length] * own, size)
+            energy += np.sum(matched.real**2 + matched.imag**2, axis=0) / (own @ own)
+        grid = np.linspace(0, np.pi, len(energy))
+        inside = (grid >= low - grid[1]) & (grid <= high + grid[1])
+        yield rate, grid[inside], energy[inside]
+
+
+def _room(fit: Fit) -> int:
+    """Return how many more poles the record can hold."""
+    n_values = sum(each.n_values * each.outputs.shape[1] for each in fit.spectra)
+    spare = int(0.8 * n_values - fit.n_parameters) // (2 + 2 * fit.n_responses)
+    return min(spare, MAX_POLES - len(fit.poles))
+
+
+def _advantage(new: Fit, old: Fit) -> float:
+    """Return how much better `new` is than chance allows; positive means prefer it."""
+    noise = max(new, old, key=lambda fit: fit.n_parameters).noise
+    size = 2 + 2 * new.n_responses
+    extra = max((new.n_parameters - old.n_parameters) / size, 0.5)
+    gain = noise.cost(old.residuals) - noise.cost(new.residuals)
+    return gain - extra * noise.threshold(size)
+
+
+def _with_background(solution: Solution, fit: Fit) -> Solution:
+    """Return the solution with two more terms of background, if they are needed."""
+    degree = solution.degree + 2
+    if not solution.degree or degree > MAX_DEGREE or _room(fit) < 8:
+        return solution
+    richer = Solution(solution.cells, solution.poles, degree)
+    needed = solution.cost - richer.cost > fit.noise.threshold(4 * fit.n_responses)
+    return richer if needed else solution
+
+
+def _pruned(fit: Fit) -> Fit:
+    """Drop the poles that the others can make up for without moving."""
+    solution = fit.solution
+    bars = fit.excess * fit.noise.threshold(2 + 2 * fit.n_responses)
+    while len(bars) and (worth := solution.gains / bars).min() < 1:
+        # Of poles that stand in for each other, only the weakest may go at a time.
+        widths = half_width(solution.poles, fit.length)
+        near = abs(solution.poles - solution.poles[:, None]) < 3 * (
+            widths + widths[:, None]
+        )
+        kept = (worth >= 1) | (near & (worth < worth[:, None])).any(axis=1)
+        solution = Solution(solution.cells, solution.poles[kept], solution.degree)
+        bars = bars[kept]
+    if solution is fit.solution:
+        return fit
+    return fit.adopt(solution) if len(solution.clusters) > 1 else fit.settled(solution)
+
+
+def _simplified(fit: Fit) -> Fit:
+    """Drop the poles and terms that the others can make up for by moving."""
+    for _ in range(_MAX_ROUNDS):
+        solution = fit.solution
+        parts = [_simpler(solution.part(members), fit) for members in solution.clusters]
+        poles = np.concatenate([part.poles for part in parts])
+        degree = parts[0].degree if len(parts) == 1 else fit.degree
+        if degree == fit.degree and np.array_equal(np.sort(poles), np.sort(fit.poles)):
+            break
+        fit = _pruned(fit.settled(Solution(solution.cells, poles, degree)))
+        if fit.rough:
+            break
+    return fit
+
+
+def _simpler(solution: Solution, fit: Fit) -> Solution:
+    """Return the simplest solution that is not significantly worse."""
+    for pole, poles, degree, n_fewer in _reductions(solution):
+        excess = fit.excess[np.argmin(abs(fit.poles - pole))] if len(fit.poles) else 1
+        bar = fit.noise.threshold(n_fewer * (fit.n_responses + 1))
+        goal = solution.cost + excess * bar
+        trial, _ = refine(Solution(solution.cells, poles, degree), 0.5, goal=goal)
+        if trial.cost < goal:
+            return _simpler(trial, fit)
+    return solution
+
+
+def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int, int]]:
+    """Yield a doubtful pole, the model without it, and the real terms so saved."""
+    poles, degree = solution.poles, solution.degree
+    if degree > 2:
+        yield 0, poles, degree - 2, 4
+    if not len(poles):
+        return
+    variances = solution.covariance.diagonal().reshape(-1, 2)
+    errors = np.sqrt(variances[:, 0] + variances[:, 1] * turns(poles))
+    distances = abs(poles - poles[:, None]) + np.diag(np.full(len(poles), np.inf))
+    edges = np.pi * np.round(poles.imag / np.pi)
+    for k in np.argsort(solution.gains):
+        # A pole that is needed is known far more closely than its neighbour is near.
+        if errors[k] > 0.05 * distances[k].min():
+            yield poles[k], np.delete(poles, k), degree, 2
+        if (
+            0
+            < abs(poles[k].imag - edges[k])
+            < max(10 * errors[k], 0.1 / solution.length)
+        ):
+            real = np.append(np.delete(poles, k), complex(poles[k].real, edges[k]))
+            yield poles[k], real, degree, 1

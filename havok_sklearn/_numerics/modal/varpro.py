@@ -1,341 +1,355 @@
-"""Sums of damped sinusoids, fitted by variable projection.
+"""Weighted least squares for poles, by variable projection.
 
-A piece of a record is modelled as ``offset + Re(sum_k a_k exp(s_k t))``, with t in
-samples. The poles s_k are shared by all channels and pieces. The amplitudes a_k and
-the offsets enter linearly, so they are projected out, and Levenberg-Marquardt steps
-move the poles alone (Golub and Pereyra's method, with Kaufman's Jacobian).
+The poles are shared by all channels and stretches. Residues, transients and background
+enter linearly, so they are projected out, and Levenberg-Marquardt steps move the poles
+alone, with Kaufman's Jacobian.
+
+Away from its pole a term is smooth, so neighbouring lines are averaged into cells, and
+a step costs the same for a record of any length. Only the residual is averaged. So the
+cells cost about 1% of precision, but a repeated fit converges without any bias.
+
+References
+----------
+Golub and Pereyra (1973). The differentiation of pseudo-inverses and nonlinear least
+squares problems whose variables separate. SIAM Journal on Numerical Analysis 10(2).
+
+Kaufman (1975). A variable projection method for solving separable nonlinear least
+squares problems. BIT 15.
 """
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import legendre
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
 from ..arrays import ComplexArray, FloatArray, IntArray
+from .spectrum import Spectrum, half_width, sinusoids, turns
 
-MAX_DEGREE = 7
+_MAX_STEPS = 8  # before the cells and the noise are renewed
+FEW_POLES = 20
+_MIN_CELLS = 48  # three for each term of the richest background
 _FASTEST_DECAY = 5.0  # per sample; anything faster is a single spike
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Rows on one clock. `ticks` numbers them from 0, and skips missing samples."""
+class Cells:
+    """A spectrum in few rows, whose noise is white and of unit variance.
 
-    ticks: IntArray
-    values: FloatArray
-
-    @property
-    def span(self) -> int:
-        """Samples from the first row to the last, missing ones included."""
-        return int(self.ticks[-1]) + 1
-
-    @cached_property
-    def polynomials(self) -> FloatArray:
-        """Legendre polynomials of time as rows, from 0; the first is `ticks`."""
-        half = self.span / 2
-        rows = half * legendre.legvander(self.ticks / half - 1, MAX_DEGREE).T[1:]
-        return np.vstack([self.ticks, rows[1:] - rows[1:, :1]])
-
-    def cut(self, bridge: int = 0) -> list["Piece"]:
-        """Return the stretches between the gaps, each on a clock of its own.
-
-        Gaps of up to `bridge` samples are filled by straight lines instead.
-        """
-        ends = np.flatnonzero(np.diff(self.ticks) > bridge + 1) + 1
-        parts = []
-        for ticks, rows in zip(
-            np.split(self.ticks, ends), np.split(self.values, ends), strict=True
-        ):
-            every = np.arange(ticks[0], ticks[-1] + 1)
-            filled = [np.interp(every, ticks, column) for column in rows.T]
-            parts.append(Piece(every - ticks[0], np.column_stack(filled)))
-        return parts
-
-    def slopes(self, degree: int) -> FloatArray:
-        """Return the time derivatives of the first `degree` polynomials."""
-        derivatives = legendre.legder(np.eye(degree + 1))[:, 1:]
-        return legendre.legval(2 * self.ticks / self.span - 1, derivatives)
-
-
-@dataclass(frozen=True)
-class Term:
-    """One exponential, whose exponent is ``rates @ piece.polynomials``.
-
-    A steady term has one rate, its pole. One whose frequency and damping drift, as
-    they do with the amplitude of a pendulum, has a row of rates for each piece.
+    `outputs` has a row for each channel, and `inputs` one for each input.
     """
 
-    rates: ComplexArray
+    spectrum: Spectrum
+    omega: FloatArray
+    inputs: ComplexArray
+    outputs: ComplexArray
 
-    @classmethod
-    def steady(cls, pole: complex) -> "Term":
-        """Return the term of a pole; one at frequency 0 or Nyquist stays there."""
-        frequency = np.pi if np.pi - abs(pole.imag) < 1e-9 else abs(pole.imag)
-        growth = np.clip(pole.real, -_FASTEST_DECAY, _FASTEST_DECAY)
-        return cls(np.array([[complex(growth, frequency)]]))
+    def columns(
+        self, poles: ComplexArray, degree: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return a model's terms as rows, and its sinusoids' derivatives.
 
-    @property
-    def has_phase(self) -> bool:
-        """Whether there is a sine beside the cosine."""
-        return self.degree > 1 or 0 < self.pole.imag < np.pi
+        Each row has the real and imaginary part of each cell in turn.
+        """
+        count = len(poles)
+        plain = np.empty((count + degree, 2, *self.inputs.shape), dtype=np.complex128)
+        timed = np.empty_like(plain[:count])
+        sinusoids(poles, self.omega, self.inputs, self.spectrum.length, plain, timed)
+        if degree:
+            smooth = self.spectrum.polynomials(self.omega, degree)
+            plain[count:] = smooth.reshape(degree, 2, 1, -1) * self.inputs
+        width = len(self.omega)
+        return plain.reshape(-1, width).view(float), timed.reshape(-1, width).view(
+            float
+        )
 
-    @property
-    def degree(self) -> int:
-        """Degree of the exponent in time."""
-        return self.rates.shape[1]
+    def plus(self, poles: ComplexArray, weights: FloatArray) -> "Cells":
+        """Return the cells with a model's response added to the outputs."""
+        columns, _ = self.columns(poles, len(weights) // 2 - len(poles))
+        fitted = weights.reshape(len(columns), len(self.outputs)).T @ columns
+        return replace(self, outputs=self.outputs + fitted.view(np.complex128))
 
-    @property
-    def pole(self) -> complex:
-        """The rate in the mean over time and pieces."""
-        return complex(self.rates[:, 0].mean())
 
-    def with_degree(self, degree: int, n_pieces: int) -> "Term":
-        """Return this term with more or less freedom to drift."""
-        if degree == 1:
-            return Term.steady(self.pole)
-        rates = np.zeros((n_pieces, degree), dtype=np.complex128)
-        rates[:, : self.degree] = self.rates[:, :degree]
-        return Term(rates)
+def average(
+    spectrum: Spectrum,
+    values: ComplexArray,
+    level: FloatArray,
+    poles: ComplexArray,
+    cell: float,
+) -> Cells:
+    """Return `values` in cells that resolve `poles`; `level` is the noise's variance.
 
-    def moved(self, step: FloatArray) -> "Term":
-        """Return the term after a step in each rate's real and imaginary part."""
-        if self.degree > 1:  # nothing else restrains it in a piece where it is absent
-            step = step.clip(-0.1 * self.pole.imag, 0.1 * self.pole.imag)
-        change = step[::2] + 1j * self.has_phase * step[1::2]
-        rates = self.rates + change.reshape(self.rates.shape)
-        rates.real = rates.real.clip(-_FASTEST_DECAY, _FASTEST_DECAY)
-        # Negative frequencies and those above Nyquist are aliases.
-        rates.imag[:, 0] = abs(np.angle(np.exp(1j * rates.imag[:, 0])))
-        return Term(rates)
+    In each cell, only what a constant response to the inputs can explain is kept.
+    """
+    omega = spectrum.omega
+    widest = (omega[-1] - omega[0]) / (cell * _MIN_CELLS)
+    distance = np.full(len(omega), widest)
+    for pole in poles:
+        near = slice(*np.searchsorted(omega, [pole.imag - widest, pole.imag + widest]))
+        own = np.maximum(abs(omega[near] - pole.imag), abs(pole.real))
+        np.minimum(distance[near], own, out=distance[near])
+    widths = np.maximum(cell * distance, 1e-9)
+    counted = np.cumsum(np.minimum(np.diff(omega, prepend=0) / widths, 1))
+    starts = np.flatnonzero(np.diff(np.floor(counted + 1e-6), prepend=-1))
 
-    def row(self, piece: int) -> int:
-        """Return the row of `rates` that holds in a piece."""
-        return piece if self.degree > 1 else 0
-
-    def history(self, piece: int, slopes: FloatArray) -> ComplexArray:
-        """Return the momentary pole at each row of a piece, given its slopes."""
-        return self.rates[self.row(piece)] @ slopes[: self.degree]
+    weighted = spectrum.inputs.conj() / level[:, None]
+    gram = np.add.reduceat(weighted[:, :, None] * spectrum.inputs[:, None], starts)
+    pull = np.add.reduceat(weighted[:, :, None] * values[:, None], starts)
+    power = np.sum(weighted * spectrum.inputs, axis=1).real
+    centres = np.add.reduceat(power * omega, starts) / np.add.reduceat(power, starts)
+    sizes, directions = np.linalg.eigh(gram)
+    owner, kept = np.nonzero(sizes > 1e-12 * sizes[:, -1:])
+    roots = np.sqrt(sizes[owner, kept])[:, None]
+    rows = directions[owner, :, kept].conj()
+    outputs = np.einsum("ri,ric->cr", rows / roots, pull[owner], order="C")
+    return Cells(spectrum, centres[owner], (rows * roots).T.copy(), outputs)
 
 
 class Projection:
-    """The linear least-squares fit of some terms to one piece.
+    """The linear least-squares fit of some poles and a background to one stretch.
 
     Attributes
     ----------
-    waves : ndarray of shape (n_terms, n_rows)
-        Each term's exponential, scaled to a peak of 1.
-    amplitudes : ndarray of shape (n_terms, n_channels)
-    energies : ndarray of shape (n_terms,)
-        The sum of squares that each term alone accounts for. Unlike the amplitudes,
-        it stays small for terms that cancel each other.
-    residual : ndarray of shape (n_rows, n_channels)
+    weights : ndarray of shape (2 * n_poles + 2 * degree, n_inputs, n_channels)
+    residual : ndarray of shape (n_channels, 2 * n_cells)
     """
 
-    def __init__(self, piece: Piece, number: int, terms: Sequence[Term]) -> None:
-        rates = [term.rates[term.row(number)] for term in terms]
-        self.piece = piece
-        self._degrees = [len(row) for row in rates]
-        self.waves = np.empty((len(rates), len(piece.ticks)), dtype=np.complex128)
-        for wave, row in zip(self.waves, rates, strict=True):
-            wave[:] = _wave(piece, row)
-        phaseless = [k for k, term in enumerate(terms) if not term.has_phase]
-        self.waves.imag[phaseless] = 0
-        columns = np.vstack(
-            [self.waves.real, self.waves.imag, np.ones(piece.ticks.shape)]
-        )
-        self._basis, to_basis = _orthonormalise(columns)
-        coordinates = self._basis @ piece.values
-        self.residual = piece.values - self._basis.T @ coordinates
-        cosines, sines = np.split((to_basis.T @ coordinates)[:-1], 2)
-        self.amplitudes = cosines - 1j * sines
-        self.amplitudes.imag[phaseless] = 0
-        variances = np.sum(to_basis[:, :-1] ** 2, axis=0).reshape(2, -1).sum(axis=0)
-        self.energies = 2 * np.sum(abs(self.amplitudes) ** 2, axis=1) / variances
+    def __init__(self, cells: Cells, poles: ComplexArray, degree: int) -> None:
+        self._cells = cells
+        self._count = len(poles)
+        self._columns, self._tangents = cells.columns(poles, degree)
+        gram = self._columns @ self._columns.T
+        self._factor = self._to_basis = _inverse_root(gram, 1e-13)
+        self._crowded = np.max(self._factor**2 * gram.diagonal(), initial=0) > 1e5
+        if self._crowded:
+            # A second pass over the Gram matrix is as exact as a QR, and still faster.
+            first = self._factor
+            self._columns = first @ self._columns
+            gram = self._columns @ self._columns.T
+            gram[np.diag_indices_from(gram)] += 1e-8  # dependent terms fade out
+            self._factor = _inverse_root(gram, 0)
+            self._to_basis = self._factor @ first
+        self.residual = cells.outputs.view(float)
+        coordinates = np.zeros((len(self.residual), len(gram)))
+        for _ in range(2):  # the second pass takes up what rounding left
+            part = self.residual @ self._columns.T @ self._factor.T
+            self.residual = self.residual - part @ self._factor @ self._columns
+            coordinates += part
+        shape = (-1, len(cells.inputs), len(self.residual))
+        self.weights = (coordinates @ self._to_basis).T.reshape(shape)
 
-    @property
-    def rank(self) -> int:
-        """Linear parameters for each channel."""
-        return len(self._basis)
+    def gains(self) -> FloatArray:
+        """Return the rise in the sum of squares if each pole alone were left out."""
+        count = self._count
+        size = 2 * len(self._cells.inputs)
+        factors = self._to_basis.T[: count * size].reshape(count, size, -1)
+        weights = self.weights[: 2 * count].reshape(count, size, -1)
+        covariance = factors @ factors.transpose(0, 2, 1)
+        covariance *= 1 + 1e-13 * np.eye(size)
+        return np.sum(weights * np.linalg.solve(covariance, weights), axis=(1, 2))
 
-    def tangents(self) -> tuple[FloatArray, FloatArray]:
-        """Return factors T and G of the derivatives of the fit by the rates.
+    def normal_equations(self) -> tuple[FloatArray, FloatArray]:
+        """Return J'J and J'r for the poles' real and imaginary parts in turn."""
+        count = self._count
+        tangents = self._tangents
+        size = len(tangents) // count
+        along = self.weights[: 2 * count].reshape(count, 2, size // 2, -1)
+        across = np.stack([-along[:, 1], along[:, 0]], axis=1)
+        # The derivative by part j of pole k is mix[k, j].T @ tangents[k].
+        mix = np.stack([along, across], axis=1).reshape(count, 2, size, -1)
+        pull = (tangents @ self.residual.T).reshape(count, 1, size, -1)
+        gradient = np.sum(mix * pull, axis=(2, 3)).ravel()
 
-        The derivative by real parameter p is ``T[r].T @ G[p, r]`` summed over the two
-        rows r of its rate, where p runs over real and imaginary parts in turn.
-        """
-        owner = np.repeat(np.arange(len(self.waves)), self._degrees)
-        order = np.concatenate([np.arange(degree) for degree in self._degrees])
-        rows = np.empty((len(owner), 2, self.waves.shape[1]))
-        for pair, term, power in zip(rows, owner, order, strict=True):
-            np.multiply(self.waves[term].real, self.piece.polynomials[power], pair[0])
-            np.multiply(self.waves[term].imag, self.piece.polynomials[power], pair[1])
-        flat = rows.reshape(2 * len(owner), -1)
-        flat -= (flat @ self._basis.T) @ self._basis
-        gains = np.repeat(self.amplitudes[owner], 2, axis=0)
-        gains[1::2] *= 1j
-        return flat, np.stack([gains.real, -gains.imag], axis=1)
-
-
-class Fit:
-    """Some terms, with the best amplitudes and offsets for each piece.
-
-    The parameters are the real and imaginary part of every rate of every term.
-    """
-
-    def __init__(self, pieces: Sequence[Piece], terms: Sequence[Term]) -> None:
-        self.pieces, self.terms = list(pieces), list(terms)
-        self.projections = [Projection(p, i, terms) for i, p in enumerate(pieces)]
-        self.residual = np.vstack([each.residual for each in self.projections])
-        self._starts = np.cumsum([0, *(2 * term.rates.size for term in terms)])
-
-    @property
-    def n_parameters(self) -> int:
-        """Real numbers fitted, linear ones included."""
-        linear = self.residual.shape[1] * sum(each.rank for each in self.projections)
-        return linear + sum((1 + t.has_phase) * t.rates.size for t in self.terms)
-
-    @property
-    def span(self) -> int:
-        """Samples in the longest piece."""
-        return max(piece.span for piece in self.pieces)
-
-    def blur(self, pole: complex) -> float:
-        """Return a frequency that barely shows before a pole or the record ends."""
-        return abs(pole.real) / 2 + 1 / self.span
-
-    def energies(self) -> FloatArray:
-        """Return each term's energy in each piece, with a row for each term."""
-        return np.column_stack([each.energies for each in self.projections])
-
-    def cost(self, weights: FloatArray) -> float:
-        """Return the sum of squares of ``residual @ weights``."""
-        return float(np.sum((self.residual @ weights) ** 2))
-
-    @property
-    def size(self) -> int:
-        """Length of a vector of parameters."""
-        return int(self._starts[-1])
-
-    def parameters_of(self, term: int, piece: int) -> IntArray:
-        """Return the positions of the parameters of a term that act in a piece."""
-        size = 2 * self.terms[term].degree
-        return self._starts[term] + size * self.terms[term].row(piece) + np.arange(size)
-
-    def normal_equations(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return J'J and J'r, at a cost that hardly grows with the channels."""
-        matrix, gradient = np.zeros((self.size, self.size)), np.zeros(self.size)
-        for i, projection in enumerate(self.projections):
-            rows, gains = projection.tangents()
-            gains = (gains @ weights).reshape(2 * len(gains), -1)
-            row_of = np.arange(len(rows)).reshape(-1, 2).repeat(2, axis=0).ravel()
-            gram = (rows @ rows.T)[np.ix_(row_of, row_of)] * (gains @ gains.T)
-            pull = (rows @ projection.residual @ weights)[row_of] * gains
-            active = self._active(i)
-            matrix[np.ix_(active, active)] += gram.reshape(-1, 2, len(rows), 2).sum(
-                (1, 3)
+        inside = tangents @ self._columns.T @ self._factor.T
+        if self._crowded:
+            tangents = tangents - inside @ self._factor @ self._columns
+            gram = tangents @ tangents.T
+        else:
+            gram = tangents @ tangents.T - inside @ inside.T
+        matrix = np.zeros((2 * count, 2 * count))
+        for a in range(size):  # this way, the cost hardly grows with the channels
+            pairs = (
+                mix[:, :, a].reshape(2 * count, -1)
+                @ mix.reshape(2 * count * size, -1).T
             )
-            gradient[active] += pull.reshape(len(rows), -1).sum(axis=1)
+            pairs = pairs.reshape(count, 2, count, 2, size)
+            rows = gram[a::size].reshape(count, 1, count, 1, size)
+            matrix += ((pairs * rows).reshape(-1, size) @ np.ones(size)).reshape(
+                matrix.shape
+            )
         return matrix, gradient
 
-    def responses(self, steps: FloatArray) -> Iterator[FloatArray]:
-        """Yield J @ step for each row of `steps`, shaped like the residual."""
-        tangents = [each.tangents() for each in self.projections]
-        for step in steps:
-            parts = []
-            for i, (rows, gains) in enumerate(tangents):
-                scaled = step[self._active(i), None, None] * gains
-                mix = (scaled[::2] + scaled[1::2]).reshape(len(rows), -1)
-                parts.append(rows.T @ mix)
-            yield np.vstack(parts)
 
-    def moved(self, step: FloatArray) -> "Fit":
-        """Return the fit whose parameters are `step` further."""
-        pairs = zip(self.terms, np.split(step, self._starts[1:-1]), strict=True)
-        return Fit(self.pieces, [term.moved(part) for term, part in pairs])
+class Solution:
+    """Some poles, with the best linear terms for each stretch."""
 
-    def _active(self, piece: int) -> IntArray:
-        return np.concatenate(
-            [self.parameters_of(k, piece) for k in range(len(self.terms))]
+    def __init__(
+        self, cells: Sequence[Cells], poles: ComplexArray, degree: int
+    ) -> None:
+        self.cells = cells
+        self.poles = poles
+        self.degree = degree
+        self.projections = [Projection(each, poles, degree) for each in cells]
+        self.cost = sum(float(np.sum(each.residual**2)) for each in self.projections)
+
+    @property
+    def length(self) -> int:
+        """Samples in the longest stretch."""
+        return max(each.spectrum.length for each in self.cells)
+
+    @cached_property
+    def clusters(self) -> list[IntArray]:
+        """Sets of poles that can be refined while the others stand still.
+
+        A few poles are cheap to refine together, and count as one set.
+        """
+        if len(self.poles) <= FEW_POLES:
+            return [np.arange(len(self.poles))]
+        widths = half_width(self.poles, self.length)
+        near = abs(self.poles.imag - self.poles.imag[:, None]) < 4 * (
+            widths + widths[:, None]
         )
+        alike = abs(np.log10(widths / widths[:, None])) < 1
+        count, labels = connected_components(near & alike, directed=False)
+        return [np.flatnonzero(labels == label) for label in range(count)]
+
+    def part(self, members: IntArray) -> "Solution":
+        """Return the problem of some poles, on the cells around them."""
+        if len(members) == len(self.poles):
+            return self
+        poles = self.poles[members]
+        reach = 15 * half_width(poles, self.length)
+        edges = np.min(poles.imag - reach), np.max(poles.imag + reach)
+        rows = (2 * members[:, None] + np.arange(2)).ravel()
+        cells = []
+        for each, projection in zip(self.cells, self.projections, strict=True):
+            start, stop = np.searchsorted(each.omega, edges)
+            near = slice(max(start - 8, 0), stop + 8)
+            residual = projection.residual.view(np.complex128)[:, near]
+            local = Cells(
+                each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
+            )
+            cells.append(local.plus(poles, projection.weights[rows]))
+        return Solution(cells, poles, 0)
+
+    @cached_property
+    def gains(self) -> FloatArray:
+        """The rise in the cost if each pole alone were left out."""
+        if not len(self.poles):
+            return np.empty(0)
+        return np.sum([each.gains() for each in self.projections], axis=0)
+
+    @cached_property
+    def normal_equations(self) -> tuple[FloatArray, FloatArray]:
+        """J'J and J'r, with a first axis for the stretches."""
+        pairs = [each.normal_equations() for each in self.projections]
+        matrices, gradients = zip(*pairs, strict=True)
+        return np.array(matrices), np.array(gradients)
+
+    @cached_property
+    def covariance(self) -> FloatArray:
+        """That of the poles' real and imaginary parts in turn."""
+        matrix = self.normal_equations[0].sum(axis=0)
+        return _solve(matrix, np.eye(len(matrix)), 1e-14) / 2
 
 
 def refine(
-    fit: Fit,
-    weights: FloatArray,
-    *,
-    tolerance: float = 1e-4,
-    goal: float = np.inf,
-    max_steps: int = 40,
-) -> Fit:
-    """Move the rates toward the least sum of squares of ``residual @ weights``.
+    solution: Solution, tolerance: float, *, goal: float = np.inf
+) -> tuple[Solution, bool]:
+    """Move the poles toward the least cost, and tell whether they have arrived.
 
-    It stops once a step gains less than the share `tolerance` of the cost, or so
-    little that the cost `goal` is out of reach.
+    They stay where the cells resolve them. The steps end once one promises less than
+    `tolerance`, or so little that the cost `goal` is out of reach.
     """
-    if not fit.terms:
-        return fit
-    cost, damping = fit.cost(weights), 1e-5
-    matrix, gradient = fit.normal_equations(weights)
-    for _ in range(max_steps):
-        step = solve_scaled(matrix, gradient, damping)
-        enough = max(tolerance * cost, 0.02 * (cost - goal))
-        trial = fit.moved(step)
-        gain = cost - trial.cost(weights)
-        if gain > 0:
-            fit, cost = trial, cost - gain
-        if 2 * step @ gradient - step @ matrix @ step <= enough:
+    origin = solution.poles
+    if not len(origin):
+        return solution, True
+    length = solution.length
+    reach = 0.7 * abs(origin.real) + 20 / length
+    damping = 1e-12
+    for _ in range(_MAX_STEPS):
+        matrix, gradient = (each.sum(axis=0) for each in solution.normal_equations)
+        limit = np.repeat(half_width(solution.poles, length), 2)
+        step = _limited_step(matrix, gradient, damping, limit)
+        promise = step @ gradient
+        if promise <= max(tolerance, 0.05 * (solution.cost - goal)):
+            return solution, True
+        poles = _moved(solution.poles, step.clip(-limit, limit))
+        trial = Solution(solution.cells, poles, solution.degree)
+        if trial.cost >= solution.cost:
+            damping = max(100 * damping, 1e-6)
+            continue
+        solution = trial
+        damping /= 30
+        change = np.maximum(
+            abs((poles - origin).imag), abs(origin.real) - abs(poles.real)
+        )
+        if (change > reach).any():
             break
-        if gain > 0:
-            matrix, gradient = fit.normal_equations(weights)
-            damping = max(damping / 10, 1e-14)
-        else:
-            damping = max(damping * 10, 1e-4)
-    return fit
+    return solution, False
 
 
-def solve_scaled(matrix: FloatArray, right: FloatArray, damping: float) -> FloatArray:
-    """Solve normal equations whose diagonal is raised by the share `damping`."""
-    scale = np.sqrt(np.maximum(np.diag(matrix), 0))
-    idle = scale < 1e-30 * scale.max() + 1e-150
-    scale[idle] = np.inf
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    vectors /= scale[:, None]
-    return vectors / (np.maximum(values, 0) + damping) @ (vectors.T @ right)
+def refine_clusters(solution: Solution, tolerance: float) -> tuple[Solution, bool]:
+    """Do as `refine`, but for each cluster of poles by itself, at a linear cost."""
+    if len(solution.clusters) > 1:
+        poles = solution.poles.copy()
+        arrived = True
+        for members in solution.clusters:
+            part, done = refine(solution.part(members), tolerance)
+            poles[members] = part.poles
+            arrived &= done
+        trial = Solution(solution.cells, poles, solution.degree)
+        if trial.cost <= solution.cost:
+            return trial, arrived
+    return refine(solution, tolerance)
 
 
-def _wave(piece: Piece, rates: ComplexArray) -> ComplexArray:
-    """Return a term's exponential over its peak."""
-    if len(rates) > 1:
-        polynomials = piece.polynomials[: len(rates)]
-        return _scaled_exp(rates.real @ polynomials, rates.imag @ polynomials)
-    pole, ticks = rates[0], piece.ticks
-    if pole.real > 0:  # count back from the peak
-        pole, ticks = -pole, ticks[-1] - ticks
-    # exp(s (a + b)) = exp(s a) exp(s b) takes 2 sqrt(n) exponentials instead of n.
-    fine = np.arange(math.isqrt(piece.span))
-    coarse = np.arange(0, piece.span, len(fine))
-    factors = (_scaled_exp(pole.real * t, pole.imag * t) for t in (coarse, fine))
-    return np.outer(*factors).ravel()[ticks]
+def _limited_step(
+    matrix: FloatArray, gradient: FloatArray, damping: float, limit: FloatArray
+) -> FloatArray:
+    """Return a step in which only the parts that overshoot `limit` are held back.
 
-
-def _scaled_exp(growth: FloatArray, phase: FloatArray) -> ComplexArray:
-    # The floor keeps squares of products clear of subnormal numbers, which are slow.
-    return np.exp(np.maximum(growth - growth.max(), -100) + 1j * phase)
-
-
-def _orthonormalise(rows: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return an orthonormal basis of `rows`, and the matrix that maps them to it.
-
-    Two passes over the Gram matrix are as exact as a QR and several times faster.
-    Dependent directions, such as the sine of a real pole, are left out.
+    So a pole that the data hardly holds doesn't spoil the step of all the others.
     """
-    transform = np.eye(len(rows))
-    for _ in range(2):
-        values, vectors = np.linalg.eigh(rows @ rows.T)
-        kept = values > 1e-14 * values[-1]
-        step = (vectors[:, kept] / np.sqrt(values[kept])).T
-        rows, transform = step @ rows, step @ transform
-    return rows, transform
+    for _ in range(3):
+        factor = _inverse_root(matrix, damping)
+        step = factor.T @ (factor @ gradient)
+        excess = abs(step) / limit
+        if excess.max() <= 1:
+            break
+        compliance = np.sum(factor**2, axis=0)
+        matrix = matrix + np.diag(
+            np.where(excess > 1, 1.2 * excess - 1, 0) / compliance
+        )
+    return step
+
+
+def _moved(poles: ComplexArray, step: FloatArray) -> ComplexArray:
+    growth = (poles.real + step[::2]).clip(-_FASTEST_DECAY, _FASTEST_DECAY)
+    # Negative frequencies and those above Nyquist are aliases.
+    folded = abs(np.angle(np.exp(1j * (poles.imag + step[1::2]))))
+    return growth + 1j * np.where(turns(poles), folded, poles.imag)
+
+
+def _solve(matrix: FloatArray, right: FloatArray, damping: float) -> FloatArray:
+    """Solve normal equations whose diagonal is raised by the share `damping`."""
+    factor = _inverse_root(matrix, damping)
+    return factor.T @ (factor @ right)
+
+
+def _inverse_root(gram: FloatArray, ridge: float) -> FloatArray:
+    """Return the inverse Cholesky factor, with the diagonal raised by `ridge`."""
+    if not len(gram):
+        return gram
+    scale = np.sqrt(abs(gram.diagonal()))
+    scale[scale == 0] = 1
+    scaled = gram / scale / scale[:, None]
+    ridge = max(ridge, 1e-15)
+    while True:
+        np.fill_diagonal(scaled, 1 + ridge)
+        factor, failed = lapack.dpotrf(scaled, lower=True)
+        if not failed or ridge > 1:
+            return lapack.dtrtri(factor, lower=True)[0] / scale
+        ridge *= 100

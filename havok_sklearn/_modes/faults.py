@@ -1,0 +1,112 @@
+"""Faults that would pass for modes: clipping, padding, dead channels."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from .._core.warn import warn
+from .._numerics.arrays import BoolArray, FloatArray
+from ..exceptions import InputWarning
+
+_MIN_CLIPPED = 5  # equal extremes; fewer may be chance in a record of whole counts
+_MIN_FLAT = 16  # equal values in a row
+
+
+def screen(
+    rows: FloatArray, n_outputs: int, labels: Sequence[Hashable], name: str
+) -> tuple[FloatArray, BoolArray]:
+    """Warn of faults, and return the rows without them, and which aren't clipped.
+
+    The first `n_outputs` columns are responses, and the others forces.
+    """
+    trusted = np.ones(len(rows), dtype=bool)
+    # Only a repeated value can be a fault, which spares most channels the search.
+    repeats = np.sum(rows[1:] == rows[:-1], axis=0)
+    moving = np.fmax.reduce(rows) > np.fmin.reduce(rows)
+    flat = np.zeros((len(rows), n_outputs), dtype=bool)
+    for j in np.flatnonzero(
+        (repeats >= _MIN_FLAT - 1)[:n_outputs] & moving[:n_outputs]
+    ):
+        for run in _flat_runs(rows[:, j]):
+            flat[run, j] = True
+
+    padding = flat.any(axis=1) & (flat | ~moving[:n_outputs]).all(axis=1)
+    flat[padding] = False
+    if padding.any() or flat.any():
+        rows = rows.copy()
+        rows[padding] = np.nan
+    if padding.any():
+        warn(
+            f"{name} is constant on {padding.sum()} rows from row {padding.argmax()}, "
+            "as if padded with zeros or with a last value. They are left out.",
+            InputWarning,
+        )
+    for j in np.flatnonzero(flat.any(axis=0)):
+        # Give up the rows or the channel, whichever loses less.
+        few = flat[:, j].mean() * n_outputs <= 1.2
+        warn(
+            f"Channel {labels[j]!r} of {name} is dead: it is constant on "
+            f"{flat[:, j].sum()} rows from row {flat[:, j].argmax()}. "
+            + (
+                "Those rows are left out."
+                if few
+                else "It is left out, with a shape of 0."
+            ),
+            InputWarning,
+        )
+        if few:
+            rows[flat[:, j]] = np.nan
+        else:
+            rows[:, j] = 0 * rows[:, j]
+
+    extremes = (rows == np.fmax.reduce(rows)) | (rows == np.fmin.reduce(rows))
+    for j in np.flatnonzero(moving & (extremes.sum(axis=0) > _MIN_CLIPPED)):
+        clipped = _clipped(rows[:, j]) if j < n_outputs else np.zeros(len(rows), bool)
+        if clipped.any():
+            trusted &= ~clipped
+            warn(
+                f"Channel {labels[j]!r} of {name} is clipped: {clipped.sum()} samples "
+                f"lie at its limit, {rows[clipped.argmax(), j]:g}, from row "
+                f"{clipped.argmax()}. Record with a wider range, or hit more softly.",
+                InputWarning,
+            )
+    return rows, trusted if trusted.mean() > 0.5 else np.ones_like(trusted)
+
+
+def _flat_runs(column: FloatArray) -> Iterator[slice]:
+    """Yield the long runs of one value into which a channel falls abruptly.
+
+    A motion that fades below the sensor's resolution ends in one too, but gently.
+    """
+    edges = np.flatnonzero(np.diff(column, prepend=np.nan, append=np.nan) != 0)
+    long = np.diff(edges) >= max(_MIN_FLAT, len(column) // 50)
+    levels = np.unique(column[~np.isnan(column)])
+    gentle = max(4 * np.diff(levels).min(), 1e-7 * np.ptp(levels))
+    for start, stop in zip(edges[:-1][long], edges[1:][long], strict=True):
+        abrupt = (abs(column[max(start - 4, 0) : start] - column[start]) > gentle).any()
+        # A run at a limit is clipping, unless the channel never comes back.
+        if abrupt and (levels[0] < column[start] < levels[-1] or stop == len(column)):
+            yield slice(start, stop)
+
+
+def _clipped(column: FloatArray) -> BoolArray:
+    """Tell which samples lie at an extreme that is far too common."""
+    levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    clipped = np.zeros(len(column), dtype=bool)
+    if len(levels) < 16:  # a switch or a short cycle
+        return clipped
+    centre = np.nanmedian(column)
+    for level, own, others in (
+        (levels[0], counts[0], counts[1:4]),
+        (levels[-1], counts[-1], counts[-4:-1]),
+    ):
+        at_rest = (
+            abs(level - centre) < 0.1 * np.ptp(levels)
+            or (column[0] == column[7] == level
+            and own == np.argmax(column != level))
+        )
+        # A smooth crest has many more samples just below its top.
+        below = np.sum(abs(column - level) < 0.005 * np.ptp(levels)) - own
+        if own > max(_MIN_CLIPPED / 2 + 4 * others.max(), below) and not at_rest:
+            clipped |= column == level
+    return clipped

@@ -1,0 +1,160 @@
+"""A model of some spectra, with its exact residual and the noise that it implies."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import ComplexArray, FloatArray
+from .noise import Noise
+from .spectrum import Spectrum, turns
+from .varpro import FEW_POLES, Solution, average, refine, refine_clusters
+
+# A cell's width over its distance from the nearest pole. The variance of the poles
+# rises by about a third of its square.
+_COARSE = 0.5
+_FINE = 0.2
+_FEW_LINES = 2000  # so few are polished without any cells
+
+
+class Fit:
+    """Poles, and each stretch's linear terms as `Spectrum.responses` takes them."""
+
+    def __init__(
+        self,
+        spectra: Sequence[Spectrum],
+        poles: ComplexArray,
+        weights: Sequence[FloatArray],
+    ) -> None:
+        self.spectra = spectra
+        self.poles = poles
+        self.weights = weights
+        pairs = zip(spectra, weights, strict=True)
+        self.residuals = [spectrum.residual(poles, own) for spectrum, own in pairs]
+
+    @classmethod
+    def empty(cls, spectra: Sequence[Spectrum]) -> "Fit":
+        """Return the fit that explains nothing."""
+        shape = (0, spectra[0].inputs.shape[1], spectra[0].outputs.shape[1])
+        return cls(spectra, np.empty(0, complex), [np.empty(shape)] * len(spectra))
+
+    @property
+    def degree(self) -> int:
+        """Terms in the smooth background."""
+        return len(self.weights[0]) // 2 - len(self.poles)
+
+    @property
+    def length(self) -> int:
+        """Samples in the longest stretch."""
+        return max(each.length for each in self.spectra)
+
+    @property
+    def n_responses(self) -> int:
+        """Amplitudes that each term has: one for each stretch, input and channel."""
+        return len(self.spectra) * int(np.prod(self.weights[0].shape[1:]))
+
+    @property
+    def n_parameters(self) -> int:
+        """Real numbers fitted, linear ones included."""
+        parts = len(self.poles) + int(turns(self.poles).sum())
+        return parts * (self.n_responses + 1) + 2 * self.degree * self.n_responses
+
+    @cached_property
+    def residual_energy(self) -> float:
+        """The residual's sum of squares over time."""
+        return 2 * sum(float(np.sum(abs(each) ** 2)) for each in self.residuals)
+
+    @property
+    def unexplained(self) -> float:
+        """The residual's share of the spectra's energy."""
+        total = sum(np.sum(abs(each.outputs) ** 2) for each in self.spectra)
+        return float(self.residual_energy / (2 * total + 1e-300))
+
+    @cached_property
+    def noise(self) -> Noise:
+        """What the residuals say about the noise."""
+        return Noise(self.spectra, self.residuals, self.poles, self.n_parameters)
+
+    @cached_property
+    def amplitudes(self) -> list[ComplexArray]:
+        """Each stretch's complex amplitudes, as (poles, inputs, channels)."""
+        count = 2 * len(self.poles)
+        return [own[:count:2] + 1j * own[1:count:2] for own in self.weights]
+
+    @cached_property
+    def excess(self) -> FloatArray:
+        """The noise at each pole over its level there."""
+        shapes = [each @ self.noise.whitener for each in self.amplitudes]
+        return self.noise.excess(self.poles, shapes)
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The same poles, fitted to cells in units of this fit's noise."""
+        return self.solve(self.poles, self.degree)
+
+    def solve(
+        self, poles: ComplexArray, degree: int, cell: float = _COARSE
+    ) -> Solution:
+        """Fit the linear terms of other poles, in units of this fit's noise."""
+        noise = self.noise
+        both = np.union1d(self.poles, poles)
+        cells = [
+            average(spectrum, residual, level, both, cell).plus(
+                self.poles, own @ noise.whitener
+            )
+            for spectrum, residual, level, own in zip(
+                self.spectra, noise.whitened, noise.levels, self.weights, strict=True
+            )
+        ]
+        return Solution(cells, poles, degree)
+
+    def adopt(self, solution: Solution) -> "Fit":
+        """Return the fit of a solution that stems from this fit's cells."""
+        back = np.linalg.inv(self.noise.whitener)
+        weights = [each.weights @ back for each in solution.projections]
+        return Fit(self.spectra, solution.poles, weights)
+
+    @property
+    def rough(self) -> bool:
+        """Whether this is a real structure of many modes, which no fit matches exactly.
+
+        Its errors far exceed what the last refinements would gain.
+        """
+        return self.noise.coloured and len(self.poles) > FEW_POLES
+
+    def polished(self) -> "Fit":
+        """Refine until the poles move by far less than their errors, or by rounding."""
+        fit = self
+        cell = (
+            _FINE
+            if sum(len(each.lines) for each in self.spectra) > _FEW_LINES
+            else 1e-9
+        )
+        for _ in range(0 if self.rough else 8):
+            tolerance = 1e-10 if fit.noise.negligible else 1e-7
+            if fit.noise.coloured:  # the noise's level is itself rough
+                tolerance = 0.1
+            start = fit.solve(fit.poles, fit.degree, cell)
+            solution, _ = refine(start, tolerance)
+            fit = fit.adopt(solution)
+            if start.cost - solution.cost < max(
+                10 * tolerance, 0.01 * (cell == _FINE and not fit.noise.negligible)
+            ):
+                break
+        return fit
+
+    def settled(self, solution: Solution) -> "Fit":
+        """Refine a solution, and renew cells and noise until neither changes much."""
+        fit = self
+        for _ in range(4):
+            solution, arrived = refine_clusters(
+                solution, 5.0 if fit.noise.coloured else 0.5
+            )
+            before = fit.noise
+            fit = fit.adopt(solution)
+            # A level that has fallen shows errors that the last one hid.
+            steady = fit.noise.cost(fit.residuals) < 1.5 * before.cost(fit.residuals)
+            if steady and (arrived or len(solution.clusters) > 1):
+                break
+            solution = fit.solution
+        return fit

@@ -1,0 +1,228 @@
+"""A record in the frequency domain, and the spectrum of a damped sinusoid.
+
+At the frequencies of the discrete Fourier transform, the response of a linear system
+with the poles s is exactly ``sum((residue * force + transient) / (1 - exp(s - iw)))``,
+whether or not it has died away (Pintelon, Schoukens and Vandersteen). A ring-down is
+the case without a force. Time counts in samples, and frequencies in radians per sample.
+
+References
+----------
+Pintelon, Schoukens and Vandersteen (1997). Frequency domain system identification
+using arbitrary signals. IEEE Transactions on Automatic Control 42(12).
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+
+from ..arrays import BoolArray, ComplexArray, FloatArray, IntArray
+from ..jit import compiled
+
+MAX_DEGREE = 16  # of the smooth background; more would begin to imitate modes
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Some frequency lines of one stretch of a record; never line 0, the offset.
+
+    Attributes
+    ----------
+    length : int
+        Samples in the stretch, missing ones included.
+    lines : ndarray of shape (n_lines,)
+    outputs : complex ndarray of shape (n_lines, n_channels)
+    inputs : complex ndarray of shape (n_lines, n_inputs)
+        The forces, and last a column of ones for the transient.
+    observed : bool ndarray of shape (length,), or None if no sample is missing
+    """
+
+    length: int
+    lines: IntArray
+    outputs: ComplexArray
+    inputs: ComplexArray
+    observed: BoolArray | None
+
+    @cached_property
+    def omega(self) -> FloatArray:
+        """The frequency of each line."""
+        return 2 * np.pi / self.length * self.lines
+
+    @cached_property
+    def unit_inputs(self) -> ComplexArray:
+        """The inputs, scaled to a mean power of 1 around each line, gaps included."""
+        power = np.zeros((self.length // 2 + 1, self.inputs.shape[1]))
+        power[self.lines] = abs(self.inputs) ** 2
+        width = 25 * int(np.median(np.diff(self.lines, prepend=0)))
+        smooth = uniform_filter1d(power, width, axis=0)[self.lines]
+        return self.inputs / np.sqrt(np.maximum(smooth, 1e-12 * power.max()))
+
+    @property
+    def n_values(self) -> int:
+        """Independent real numbers in each channel."""
+        rows = self.length if self.observed is None else int(self.observed.sum())
+        return min(2 * len(self.lines), rows - 1)
+
+    def polynomials(self, omega: FloatArray, degree: int) -> ComplexArray:
+        """Return the background's rows: Legendre polynomials, times 1 and i."""
+        if not degree:
+            return np.empty((0, len(omega)), dtype=np.complex128)
+        rows = legendre.legvander(self._place(omega), degree - 1).T
+        return (rows[:, None] * np.array([[1], [1j]])).reshape(2 * degree, -1)
+
+    def _place(self, omega: FloatArray) -> FloatArray:
+        low = self.omega[0]
+        return (2 * (omega - low) / max(self.omega[-1] - low, 1e-12) - 1).clip(-1, 1)
+
+    def responses(self, poles: ComplexArray, weights: FloatArray) -> ComplexArray:
+        """Return the model's response to each input, as (lines, inputs, channels).
+
+        `weights` multiply the rows of `sinusoids` and then those of `polynomials`.
+        """
+        flat = weights.reshape(len(weights), math.prod(weights.shape[1:]))
+        count = 2 * len(poles)
+        rows = synthesise(poles, flat[:count:2] + 1j * flat[1:count:2], self.length)
+        response = transform(rows)[self.lines]
+        if len(flat) > count:
+            smooth = flat[count::2] + 1j * flat[count + 1 :: 2]
+            response += legendre.legval(self._place(self.omega), smooth).T
+        return response.reshape(len(response), *weights.shape[1:])
+
+    def residual(self, poles: ComplexArray, weights: FloatArray) -> ComplexArray:
+        """Return the outputs less the model, with no error at the missing samples."""
+        fitted = np.einsum("li,lic->lc", self.inputs, self.responses(poles, weights))
+        if self.observed is None:
+            return self.outputs - fitted
+        rows = self.in_time(self.outputs - fitted)
+        rows -= rows[self.observed].mean(axis=0)
+        rows[~self.observed] = 0
+        # The rest stands in for the missing samples. Twice over, fits would not settle.
+        return transform(rows)[self.lines] / max(self.observed.mean(), 0.6)
+
+    def drive(self, poles: ComplexArray) -> ComplexArray:
+        """Return a square root of the inputs' mean cross power over each peak."""
+        count = self.inputs.shape[1]
+        power = np.ones((len(poles), count, count), dtype=np.complex128)
+        if count == 1:
+            return power
+        for k, width in enumerate(half_width(poles, self.length)):
+            weights = (
+                2 * width / self.length / ((self.omega - poles[k].imag) ** 2 + width**2)
+            )
+            power[k] = (self.inputs.conj().T * weights) @ self.inputs
+        values, vectors = np.linalg.eigh(power)
+        return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.conj().transpose(
+            0, 2, 1
+        )
+
+    def overlaps(self, poles: ComplexArray) -> ComplexArray:
+        """Return half the inner products of the sinusoids of each row of poles."""
+        rates = poles.conj()[..., None] + poles[..., None, :] + 1e-18
+        shifts = poles.real * peak_row(poles, self.length)
+        shifts = shifts[..., None] + shifts[..., None, :]
+        grows = rates.real > 0
+        falling = np.where(grows, -rates, rates)
+        scale = np.exp(grows * rates * (self.length - 1) - shifts)
+        return scale * np.expm1(falling * self.length) / np.expm1(falling) / 2
+
+    def in_time(self, values: ComplexArray) -> FloatArray:
+        """Return the rows whose spectrum is `values` on these lines, else 0."""
+        whole = np.zeros((self.length // 2 + 1, values.shape[1]), dtype=np.complex128)
+        whole[self.lines] = values
+        return fft.irfft(whole, self.length, axis=0, norm="ortho")
+
+
+def transform(rows: FloatArray) -> ComplexArray:
+    """Return the spectrum of each column, in which white noise keeps its variance."""
+    return fft.rfft(rows, axis=0, norm="ortho")
+
+
+def peak_row(poles: ComplexArray, length: int) -> FloatArray:
+    """Return the row at which each pole's sinusoid is largest, and is scaled to 1."""
+    return np.where(poles.real > 0, length - 1.0, 0.0)
+
+
+def synthesise(poles: ComplexArray, motion: ComplexArray, length: int) -> FloatArray:
+    """Return the sum of ``Re(motion[k] * exp(poles[k] * t))``, from `peak_row`."""
+    # exp(s (a + b)) = exp(s a) exp(s b) takes 2 sqrt(n) exponentials instead of n.
+    fine = np.arange(math.isqrt(length))
+    coarse = np.arange(0, length, len(fine))
+    shift = poles.real * peak_row(poles, len(fine))
+    inner = _exp(np.outer(fine, poles) - shift)
+    outer = _exp(np.outer(coarse, poles) + shift - poles.real * peak_row(poles, length))
+    scaled = (inner[:, None] * motion.T).reshape(len(fine) * motion.shape[1], -1)
+    rows = outer.conj().view(float) @ np.ascontiguousarray(scaled).view(float).T
+    return rows.reshape(-1, motion.shape[1])[:length]
+
+
+@compiled(fastmath=True)
+def sinusoids(
+    poles: ComplexArray,
+    omega: FloatArray,
+    inputs: ComplexArray,
+    length: int,
+    plain: ComplexArray,
+    timed: ComplexArray,
+) -> None:
+    """Write each input times the spectra of ``Re(a exp(s t))`` and of t times that.
+
+    `plain` and `timed` have the shape (poles, 2, inputs, frequencies), where the second
+    axis is a = 1 and a = i. Between the lines the spectra are interpolated smoothly.
+    """
+    n = float(length)
+    delays = np.exp(-1j * omega)
+    sums = np.empty((2, 2, len(omega)), dtype=np.complex128)
+    for k in range(len(poles)):
+        start = max(poles[k].real, 0.0) * (n - 1)
+        first = math.exp(-min(start, 100.0)) / math.sqrt(n)
+        for side in range(2):
+            pole = complex(poles[k].real, (1 - 2 * side) * poles[k].imag)
+            last = cmath.exp(complex(max(pole.real * n - start, -100.0), pole.imag * n))
+            last /= math.sqrt(n)
+            step = cmath.exp(pole)
+            for j in range(len(omega)):
+                ratio = step * delays[j]
+                gap = 1 - ratio
+                square = gap.real**2 + gap.imag**2
+                if square * n * n > 1e-8:
+                    inverse = gap.conjugate() * (1 / square)
+                    total = (first - last) * inverse
+                    moment = (ratio * total - n * last) * inverse
+                else:  # the geometric sum is 0 / 0 for a steady tone on a line
+                    half = (n - 1) / 2
+                    total = first * n * cmath.exp(-gap * half)
+                    moment = total * (half - gap * (n * n - 1) / 12)
+                sums[0, side, j] = total
+                sums[1, side, j] = moment
+        sine = 0.5j if 0 < poles[k].imag < np.pi else 0j
+        for i in range(len(inputs)):
+            for j in range(len(omega)):
+                cosine = 0.5 * inputs[i, j]
+                plain[k, 0, i, j] = (sums[0, 0, j] + sums[0, 1, j]) * cosine
+                timed[k, 0, i, j] = (sums[1, 0, j] + sums[1, 1, j]) * cosine
+                plain[k, 1, i, j] = (
+                    (sums[0, 0, j] - sums[0, 1, j]) * sine * inputs[i, j]
+                )
+                timed[k, 1, i, j] = (
+                    (sums[1, 0, j] - sums[1, 1, j]) * sine * inputs[i, j]
+                )
+
+
+def turns(poles: ComplexArray) -> BoolArray:
+    """Tell which poles have a sine beside their cosine: all but 0 and Nyquist."""
+    return (poles.imag > 0) & (poles.imag < np.pi)
+
+
+def half_width(poles: ComplexArray, length: int) -> FloatArray:
+    """Return the half width of each pole's peak, which a short record widens."""
+    return abs(poles.real) + 2 / length
+
+
+def _exp(exponent: ComplexArray) -> ComplexArray:
+    # The floor keeps products clear of subnormal numbers, which are slow.
+    return np.exp(np.maximum(exponent.real, -100) + 1j * exponent.imag)

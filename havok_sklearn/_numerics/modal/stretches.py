@@ -1,0 +1,176 @@
+"""The stretches of a record over which one motion runs on, and their spectra."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..arrays import BoolArray, FloatArray
+from .excitation import excited_lines, find_hits, find_pulse
+from .spectrum import Spectrum, transform
+
+MIN_ROWS = 8  # one mode and an offset have five parameters
+Band = tuple[float, float]  # in radians per sample
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive samples of one recording.
+
+    Attributes
+    ----------
+    recording, start : int
+        Which recording, and from which of its samples.
+    outputs, forces : ndarray of shape (length, n_columns)
+        Missing samples are filled in. A free response has no columns of forces.
+    observed : bool ndarray of shape (length,)
+    lead : int
+        Samples from the hit to `start`, during which the motion is not yet free.
+    contact : ndarray of shape (lead, n_channels + 1), or None
+        The outputs and the force on those samples, if the hit was measured.
+    """
+
+    recording: int
+    start: int
+    outputs: FloatArray
+    forces: FloatArray
+    observed: BoolArray
+    lead: int = 0
+    contact: FloatArray | None = None
+
+    def __len__(self) -> int:
+        return len(self.observed)
+
+    def part(self, start: int, stop: int, lead: int = 0) -> "Stretch":
+        """Return some of the rows."""
+        rows = slice(start, stop)
+        part = replace(
+            self,
+            start=self.start + start,
+            outputs=self.outputs[rows],
+            forces=self.forces[rows],
+            observed=self.observed[rows],
+        )
+        return replace(part, lead=lead, contact=None) if start else part
+
+    def cut(self, bridge: float = 0) -> list["Stretch"]:
+        """Return the parts between those gaps that are longer than `bridge` samples."""
+        rows = np.flatnonzero(self.observed)
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > bridge + 1) + 1)
+        return [self.part(run[0], run[-1] + 1) for run in runs if len(run) >= MIN_ROWS]
+
+    def spectrum(self, band: Band | None) -> Spectrum:
+        """Return the lines that tell about the modes in `band`."""
+        gaps = not self.observed.all()
+        lines = np.arange(1, len(self) // 2 + 1)
+        forces = transform(self.forces)[1:]
+        kept = np.ones(len(lines), dtype=bool)
+        # A gap smears the lines, so all are needed to fill it.
+        if forces.any():
+            kept = excited_lines(forces)[0 if gaps else 1]
+        if band and not gaps:
+            # The flanks of a mode near the edge lie beyond it.
+            low, high = np.array(band) * len(self) / (2 * np.pi)
+            margin = max(0.15 * (high - low), 24)
+            inside = (lines >= low - margin) & (lines <= high + margin)
+            kept = kept & inside if np.sum(kept & inside) >= MIN_ROWS else inside
+        inputs = np.column_stack([forces, np.ones(len(lines))])
+        outputs = transform(self.outputs)[1:]
+        observed = self.observed if gaps else None
+        return Spectrum(len(self), lines[kept], outputs[kept], inputs[kept], observed)
+
+
+def whole(
+    recording: int, outputs: FloatArray, forces: FloatArray, trusted: BoolArray
+) -> list[Stretch]:
+    """Return a recording without its long gaps. Rows of NaN are missing samples."""
+    present = ~np.isnan(outputs[:, 0])
+    if not present.any():
+        return []
+    if not present.all():
+        outputs, forces = (_filled(each, present) for each in (outputs, forces))
+    parts = Stretch(recording, 0, outputs, forces, present).cut(present.sum() / 4)
+    return [
+        replace(part, observed=part.observed & trusted[part.start :][: len(part)])
+        for part in parts
+    ]
+
+
+def ring_downs(stretch: Stretch) -> list[Stretch]:
+    """Return the free motion after each hit, and any that the stretch starts with."""
+    hits = find_hits(stretch.outputs, stretch.observed)
+    if not hits:
+        return [stretch]
+    for k, (onset, start) in enumerate(hits):
+        gap = np.flatnonzero(~stretch.observed[: start + 1])
+        if len(gap) and gap[-1] >= onset - 2:  # the hit lies in a gap
+            after = gap[-1] + int(stretch.observed[gap[-1] :].argmax())
+            hits[k] = (after, after)
+    ends = [*hits, (len(stretch), 0)]
+    parts = [
+        stretch.part(start, stop, start - onset)
+        for (onset, start), (stop, _) in pairwise(ends)
+    ]
+    if hits[0][0] >= 8 * MIN_ROWS:
+        early, late = np.array_split(stretch.outputs[: hits[0][0]], 2)
+        if early.var(axis=0).sum() > 2 * late.var(axis=0).sum():
+            parts.insert(
+                0,
+                stretch.part(
+                    0,
+                    int(np.flatnonzero(stretch.observed[: hits[0][0]]).max(initial=0))
+                    + 1,
+                ),
+            )
+    return [part for part in parts if part.observed.sum() >= MIN_ROWS] or [stretch]
+
+
+def after_pulse(stretch: Stretch) -> Stretch | None:
+    """Return the free motion after a measured pulse on a structure at rest, else None.
+
+    Over a peak a pulse's spectrum is all but constant, so a fit could not tell its
+    response from the transient. As a ring-down it is also rid of the force's noise.
+    """
+    pulse = find_pulse(stretch.forces[:, 0]) if stretch.forces.shape[1] == 1 else None
+    if pulse is None or len(stretch) - pulse.stop < 4 * MIN_ROWS:
+        return None
+    outputs = stretch.outputs
+    if pulse.start >= MIN_ROWS:
+        before = outputs[: pulse.start]
+        after = outputs[pulse.stop :][: max(pulse.start, len(stretch) // 8)]
+        if (
+            before.var(axis=0).sum()
+            > 2 * outputs[-len(before) :].var(axis=0).sum()
+            + 1e-3 * after.var(axis=0).sum()
+        ):
+            return None
+    force = stretch.forces[pulse] - np.median(stretch.forces)
+    free = stretch.part(pulse.stop, len(stretch), len(force))
+    return replace(
+        free, forces=free.forces[:, :0], contact=np.hstack([outputs[pulse], force])
+    )
+
+
+def essential_channels(rows: FloatArray) -> FloatArray | None:
+    """Return basis rows for channels that repeat each other or outnumber the rows.
+
+    None means that the channels can stay as they are.
+    """
+    n_rows, n_channels = rows.shape
+    _, values, basis = np.linalg.svd(np.linalg.qr(rows, "r"), full_matrices=False)
+    kept = values > 1e-10 * values[0]
+    # The noise of more channels than this can't be measured in every direction.
+    if n_channels > max(n_rows // 10, 4):
+        kept &= values > 1.5 * np.median(values)
+        kept[:4] = values[:4] > 1e-10 * values[0]
+        kept[max(n_rows // 10, 4) :] = False
+    return None if kept.sum() == n_channels else basis[kept]
+
+
+def _filled(rows: FloatArray, present: BoolArray) -> FloatArray:
+    """Return rows with straight lines across the gaps."""
+    known = np.flatnonzero(present)
+    filled = np.empty_like(rows)
+    for j, column in enumerate(rows[known].T):
+        filled[:, j] = np.interp(np.arange(len(rows)), known, column)
+    return filled
