@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from havok_sklearn import OnlineTimeDelayDMD
 from havok_sklearn._numerics.arrays import FloatArray
-from havok_sklearn._numerics.online.stream import learn
+from havok_sklearn._numerics.online.window import learn
 from havok_sklearn.datasets import make_robot
 
 from ._harness import best_time, peak_memory, print_table

@@ -1,15 +1,30 @@
 """Online time-delay dynamic mode decomposition."""
 
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Any, Literal, Self, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.bands import Bands
 from .._core.base import all_or_nothing, check_channels
 from .._core.linear import AffineSystem, LinearDynamicalModel, StateSpace
-from .._core.params import check_dt, check_flag, check_integer, check_number
+from .._core.modes import Modes, modes_of_model
+from .._core.params import (
+    AUTO,
+    Auto,
+    check_dt,
+    check_flag,
+    check_horizon,
+    check_integer,
+    check_n_steps,
+    check_number,
+)
+from .._core.stored import State
 from .._core.warn import warn
 from .._input import (
+    Layout,
     Record,
     check_plausible,
     frame_after,
@@ -20,10 +35,10 @@ from .._input import (
 )
 from .._numerics.arrays import ComplexArray, FloatArray
 from .._numerics.online.companion import (
-    coefficients,
     companion,
     multipliers,
-    recent_error,
+    state_moments,
+    state_of,
     state_space,
 )
 from .._numerics.online.stream import (
@@ -32,24 +47,47 @@ from .._numerics.online.stream import (
     SAMPLES,
     Fields,
     Stream,
-    copy_stream,
     history,
-    learn,
+    n_pairs,
     open_stream,
 )
-from ..exceptions import ForecastWarning
+from .._numerics.online.window import learn
+from ..exceptions import FitWarning, ForecastWarning, InputWarning
 from . import streams
-from .clock import SETTLED, layout_now, start_clock, tick
-from .samples import as_array, as_plan, as_row
+from .checkpoint import checkpoint, from_format_1, resume
+from .clock import SETTLED, after_sample, layout_now, start_clock, tick
+from .errors import measure_errors, measured_until
+from .samples import as_array, as_plan, as_row, read_sample
+from .streams import Learner
+from .targets import is_in_other_units, y_is_next_state
+
+# What a loaded model makes anew, or finds out again.
+_UNSTORED = "_fields", "_inbox", "_sample_shape", "_warned", "_bands"
+
+Doubt = Literal["young", "diverges", "history", "controls", "y"]
+
+
+class Settings(TypedDict):
+    """The checked parameters with which a stream began."""
+
+    n_delays: int
+    window: int | None
+    forgetting: float
+    controls: list[int]
+    alpha: float | Auto
+    fit_intercept: bool
+    horizon: int
+    dt: float | None
+    prior_weight: float
+    feedthrough: bool
 
 
 class OnlineTimeDelayDMD(LinearDynamicalModel):
     """A linear model on delay vectors that learns one sample at a time.
 
     The method of Pikuliński and Malczyk: weighted least squares from a delay vector
-    of all columns to the next state, over the newest `window` such pairs. A sample
-    costs O(d²) for d = ``n_delays * n_channels`` regressors, and the O(d³) solution
-    waits until a forecast or an attribute asks for it.
+    of all columns to the next state, over the newest `window` such pairs. With d =
+    ``n_delays * n_channels`` regressors, a sample and a forecast cost O(d²) on average.
 
     Parameters
     ----------
@@ -62,17 +100,26 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     controls : list of int or str, optional
         The columns of X that are measured inputs. The others are states.
     alpha : "auto" or float, default="auto"
-        The ridge, which pulls toward "the state stays as it is". "auto" follows the
-        window's noise, damps controls that feed it back, and vanishes on clean linear
-        data. A number penalises the coefficients of the regressors after they are
-        centred and scaled to unit norm in the window. 0 is plain least squares, with
-        the answer of minimum norm where the regressors are dependent.
+        The ridge, which pulls toward "the state stays as it is". "auto" acts on
+        controls that feed noise back, and where the window has too few pairs like the
+        newest; otherwise it is least squares to within a small part of the standard
+        error. A number penalises the coefficients of the regressors after they are
+        centred and scaled to unit norm in the window, at O(d³) for each forecast. 0 is
+        plain least squares, with the answer of minimum norm where the regressors are
+        dependent.
     fit_intercept : bool, default=True
         Whether the model has a constant term.
     horizon : int, default=1
         Rows ahead that `predict`, `backtest` and `score` look.
     dt : float, optional
         Seconds between rows. By default from a time or float index, else 1.
+    prior_weight : float, default=0.0
+        The pairs given to `fit` stay in the solution for good with this weight, and
+        with an intercept of their own. They hold the directions that the window no
+        longer excites, as when a controller keeps a setpoint; 0.1 suits that.
+    feedthrough : bool, default=False
+        Whether the controls act on the states of their own row, as a force does on an
+        accelerometer. `predict` then also reads the controls of the row it estimates.
 
     Attributes
     ----------
@@ -91,12 +138,20 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     -----
     With y given, a pair is a delay vector and ``y[t]``: `coef_`, `predict` and
     `backtest` then map straight to y, in its units. `forecast`, `A_`, `B_` and the
-    eigenvalues always describe X's own dynamics, in X's units; they take y as the next
-    state only where it is that, or where X's rows are unrelated snapshots.
+    eigenvalues describe X's own dynamics, in X's units. They take y as the next state
+    only where it is that, or where X's rows are unrelated snapshots.
 
     `to_scipy` and `to_control` give a discrete system from the controls to the states,
     without `intercept_`. Its state is the states' delay vector, then the past
     controls. Without controls, its one input is a constant 1 that adds the intercept.
+    `linear_model` gives the same with the intercept and the current state.
+
+    References
+    ----------
+    Pikuliński and Malczyk, Online data-driven modeling of 2DOF planar robot using
+    time-delayed dynamic mode decomposition. Zhang, Rowley, Deem and Cattafesta, Online
+    dynamic mode decomposition for time-varying systems, SIAM Journal on Applied
+    Dynamical Systems 18, 2019.
 
     Examples
     --------
@@ -114,11 +169,12 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
     # The shape of a sample that `update` may take unchecked; None until it has checked.
     _sample_shape: tuple[int] | None = None
-    _warned: set[tuple[str, bool]]
-    _spare: list[Fields]
+    _fields: Fields  # of `_own`, for `update`
+    _warned: set[tuple[str, Doubt]]
+    _bands: tuple[int, Bands] | None
 
-    _own: Fields
-    _direct: Fields | None
+    _own: Learner  # of the next sample
+    _direct: Learner | None  # of y
 
     def __init__(
         self,
@@ -127,10 +183,12 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         window: int | None = None,
         forgetting: float = 1.0,
         controls: Any = None,
-        alpha: float | str = "auto",
+        alpha: float | Auto = "auto",
         fit_intercept: bool = True,
         horizon: int = 1,
         dt: float | None = None,
+        prior_weight: float = 0.0,
+        feedthrough: bool = False,
     ) -> None:
         self.n_delays = n_delays
         self.window = window
@@ -140,6 +198,8 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         self.fit_intercept = fit_intercept
         self.horizon = horizon
         self.dt = dt
+        self.prior_weight = prior_weight
+        self.feedthrough = feedthrough
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -161,9 +221,15 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         needed = self._settings["n_delays"] + (y is None)
         require_length(record, needed, f"n_delays={self.n_delays}")
         check_plausible(record)
+        if weight := self._settings["prior_weight"]:
+            self._own = self._own.with_prior(record, None, weight)
+            self._direct = self._direct and self._direct.with_prior(
+                record, target, weight
+            )
         self._learn(record, target)
-        if not self._predictor.counts[PAIRS]:
+        if not self._predictor.stream.counts[PAIRS]:
             raise ValueError("y is NaN in every row that has a full delay window.")
+        self._find_dynamics()  # which warns of a doubtful y
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -179,7 +245,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         Returns
         -------
         self
-            The model, which a refused chunk leaves as it was.
+            The model, which a refused or interrupted chunk leaves as it was.
         """
         if not hasattr(self, "dt_"):
             return self._first_chunk(X, y)
@@ -209,11 +275,11 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         if plain and sample.shape == self._sample_shape:
             inbox = self._inbox
             inbox[0] = sample
-            if learn(self._own, inbox):
+            if learn(self._fields, inbox):
                 return self
         return self._update_checked(x, y)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Forecast `horizon` rows ahead of each row, with the model as it stands.
 
         Parameters
@@ -221,16 +287,23 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
             A new recording, or a list of them. Row t uses the states up to t, and
             the controls before ``t + horizon``.
+        return_std : bool, default=False
+            Whether to return the standard deviation of the error as well, noise
+            included. It is measured on the newest rows of the stream.
 
         Returns
         -------
         ndarray, frame or list of them
-            One row of states, or of y, for each row of X; NaN in gaps.
+            One row of states, or of y, for each row of X; NaN in gaps. With
+            `return_std`, a pair of them.
         """
         record = self._read(X)
-        rows, diverges = streams.predict(self._predictor, record, self._horizon)
-        self._report("predict", self._predictor, diverges)
-        return self._as_output(rows, record)
+        rows, diverges = self._predictor.predict(record, self._horizon)
+        self._report("predict", self._predictor.stream, diverges)
+        mean = self._as_output(rows, record)
+        if not check_flag("return_std", return_std):
+            return mean
+        return mean, self._as_output(self._current_bands().of_predict(record), record)
 
     def backtest(self, X: Any, y: Any = None, *, verbose: bool = False) -> Any:
         """Forecast from each row as a live model would, on a copy that keeps learning.
@@ -253,10 +326,17 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         record = self._read(X)
         target = None if y is None else read_target(y, record)
         rows, diverges = self._backtest(record, target, verbose)
-        self._report("backtest", self._predictor, diverges)
+        self._report("backtest", self._predictor.stream, diverges)
         return self._as_output(rows, record)
 
-    def forecast(self, n_steps: int, X: Any = None, controls: Any = None) -> Any:
+    def forecast(
+        self,
+        n_steps: int,
+        X: Any = None,
+        controls: Any = None,
+        *,
+        return_std: bool = False,
+    ) -> Any:
         """Return the states that follow the last row of X.
 
         Parameters
@@ -267,22 +347,25 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             The history. By default, the stream so far.
         controls : array-like of shape (n_steps, n_controls), optional
             The controls of each forecast row. By default, the last ones are held.
+        return_std : bool, default=False
+            Whether to return the standard deviation of the error as well, noise
+            included. It is measured on the newest rows of the stream.
 
         Returns
         -------
         ndarray or frame of shape (n_steps,) or (n_steps, n_states)
-            The states, held as X was, or the last chunk of the stream.
+            The states, held as X was, or the last chunk of the stream. With
+            `return_std`, a pair of them.
         """
-        if type(n_steps) is not int or n_steps < 1:
-            n_steps = check_integer("n_steps", n_steps)
-        stream = self._dynamics
+        learner = self._find_dynamics()
+        stream = learner.stream
+        n_steps = check_n_steps(n_steps, stream.n_channels)
         if X is None:
             samples = history(stream)
             layout = layout_now(self._clock, stream.counts.item(SAMPLES))
         else:
             record = self._read(X)
-            newest = record.tail[: -stream.n_delays - 1 : -1]
-            samples = np.array(newest[:, self._states + self._inputs], order="C")
+            samples = self._newest_first(record.tail)
             layout = record.layout
         if not len(samples):
             raise ValueError(
@@ -290,10 +373,34 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
                 "X that ends with a complete row, or update with one."
             )
         last = samples[:1, stream.n_states :]
-        plan = as_plan(controls, n_steps, last, self._input_labels)
-        rows, diverges = streams.forecast(stream, samples, plan, n_steps, self._spare)
+        plan = as_plan(controls, n_steps, last, self._input_labels, layout, self.dt_)
+        rows, diverges, lacks_history = learner.forecast(samples, plan, n_steps)
         self._report("forecast", stream, diverges)
-        return frame_after(rows, layout, self._states, self.dt_)
+        if lacks_history:
+            self._report_history("forecast", len(samples))
+        mean = frame_after(rows, layout, self._states, self.dt_)
+        if return_std is False or not check_flag("return_std", return_std):
+            return mean
+        std = self._current_bands().of_forecast(samples, n_steps)
+        return mean, frame_after(std, layout, self._states, self.dt_)
+
+    def modes(self) -> Modes:
+        """Return the oscillating eigenvalues, with their shapes and sizes.
+
+        Returns
+        -------
+        Modes
+            A mode's amplitude is that of a steady tone with its power in the window,
+            which tells the plant's modes from those that only fit noise. The standard
+            errors are NaN.
+        """
+        learner = self._find_dynamics()
+        model = learner.coefficients()
+        A, _, C, _ = state_space(model)
+        labels = self._layout["labels"]
+        channels: list[Hashable] = [labels[j] if labels else j for j in self._states]
+        moments = state_moments(learner.stream, model)
+        return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 
     @property
     def coef_(self) -> FloatArray:
@@ -301,30 +408,44 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
         Its shape is (n_states or n_targets, n_delays * n_channels).
         """
-        stream = self._predictor
-        slopes = coefficients(stream)[0]
-        order = np.argsort(stream.columns[: stream.n_channels])
+        slopes = self._predictor.coefficients().slopes
+        order = np.argsort(self._states + self._inputs)
         return slopes[:, :, order].reshape(len(slopes), -1)
 
     @property
     def intercept_(self) -> FloatArray:
         """The constant term of each row of `coef_`."""
-        return coefficients(self._predictor)[1]
+        return self._predictor.coefficients().offsets
 
     @property
     def A_(self) -> FloatArray:
         """The companion matrix, which advances the states' delay vector by a row."""
-        return companion(coefficients(self._dynamics)[0])[0]
+        return companion(self._find_dynamics().coefficients().slopes)[0]
 
     @property
     def B_(self) -> FloatArray:
         """What the controls' delay vector adds to the step of `A_`."""
-        return companion(coefficients(self._dynamics)[0])[1]
+        return companion(self._find_dynamics().coefficients().slopes)[1]
+
+    @property
+    def D_(self) -> FloatArray:
+        """What each control adds to the states of its own row; see `feedthrough`."""
+        return self._find_dynamics().coefficients().direct
+
+    @property
+    def controls_identified_(self) -> NDArray[np.bool_]:
+        """For each control, whether the window and the prior show its effect.
+
+        They don't if it follows from the past and the states, or if what doesn't
+        follow from the past is mostly the states' noise, fed back.
+        """
+        check_is_fitted(self)
+        return self._own.identified()
 
     @property
     def eigenvalues_(self) -> ComplexArray:
         """The eigenvalues of `A_` in continuous time (1/s), the least stable first."""
-        values = multipliers(coefficients(self._dynamics)[0])
+        values = multipliers(self._find_dynamics().coefficients().slopes)
         with np.errstate(divide="ignore"):
             decay = np.log(np.abs(values)) / self.dt_
         return (decay + 1j * (np.angle(values) / self.dt_)).astype(np.complex128)
@@ -332,7 +453,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     @property
     def spectral_radius_(self) -> float:
         """The largest magnitude among the eigenvalues of `A_`; above 1 is unstable."""
-        return float(abs(multipliers(coefficients(self._dynamics)[0])[0]))
+        return float(abs(multipliers(self._find_dynamics().coefficients().slopes)[0]))
 
     @property
     def one_step_error_(self) -> FloatArray:
@@ -340,12 +461,12 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
         It is NaN before the first pair.
         """
-        return recent_error(self._predictor)
+        return self._predictor.recent_error()
 
     @property
     def n_samples_seen_(self) -> int:
         """Rows in the stream so far, gaps included."""
-        return int(self._predictor.counts[SAMPLES])
+        return int(self._predictor.stream.counts[SAMPLES])
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, which take effect at the next `fit`.
@@ -364,40 +485,70 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         super().set_params(**params)
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        for name in "_sample_shape", "_inbox", "_warned", "_spare":
-            state.pop(name, None)
+    def _stored_state(self) -> State:
+        state = {k: v for k, v in self.__dict__.items() if k not in _UNSTORED}
+        for name in "_own", "_direct":
+            if state.get(name):
+                state[name] = checkpoint(state[name].stream)
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if hasattr(self, "dt_"):
-            # Loaded arrays may be read-only, or shared with the original.
-            self._own = copy_stream(self._own)
-            self._direct = self._direct and copy_stream(self._direct)
-            self._warned, self._spare = set(), []
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        for name in "_own", "_direct":
+            if known := state.get(name):
+                stream = resume(self._open(len(known["last_y"])), known)
+                setattr(self, name, Learner(stream))
+                self._warned, self._bands = set(), None
 
-    def _checked_settings(self, n_channels: int, names: Any) -> dict[str, Any]:
-        return {
-            "n_delays": check_integer("n_delays", self.n_delays),
-            "window": check_integer("window", self.window, options=[None]),
-            "forgetting": check_number(
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        added = {"prior_weight": 0.0, "feedthrough": False}
+        state = added | state
+        if "_settings" in state:
+            state["_settings"] = added | state["_settings"]
+        for name in "_own", "_direct":
+            if state.get(name):
+                state[name] = from_format_1(state[name])
+        return state
+
+    def _checked_settings(self, n_channels: int, names: Any) -> Settings:
+        return Settings(
+            n_delays=check_integer("n_delays", self.n_delays),
+            window=check_integer("window", self.window, options=[None]),
+            forgetting=check_number(
                 "forgetting", self.forgetting, maximum=1, exclude_minimum=True
             ),
-            "controls": split_columns(self.controls, n_channels, names)[1],
-            "alpha": check_number("alpha", self.alpha, options=["auto"]),
-            "fit_intercept": check_flag("fit_intercept", self.fit_intercept),
-            "horizon": check_integer("horizon", self.horizon),
-            "dt": check_dt(self.dt),
-        }
+            controls=split_columns(self.controls, n_channels, names)[1],
+            alpha=check_number("alpha", self.alpha, options=AUTO),
+            fit_intercept=check_flag("fit_intercept", self.fit_intercept),
+            horizon=check_horizon(self.horizon),
+            dt=check_dt(self.dt),
+            prior_weight=check_number("prior_weight", self.prior_weight),
+            feedthrough=check_flag("feedthrough", self.feedthrough),
+        )
+
+    def _open(self, n_y: int) -> Stream:
+        """Return a blank stream for `n_y` targets, or for the next sample."""
+        given = self._settings
+        return open_stream(
+            self._states,
+            self._inputs,
+            n_y,
+            n_delays=given["n_delays"],
+            window=given["window"],
+            forgetting=given["forgetting"],
+            alpha=None if given["alpha"] == "auto" else given["alpha"],
+            intercept=given["fit_intercept"],
+            feedthrough=given["feedthrough"],
+        )
 
     def _start(self, X: Any, y: Any) -> tuple[Record, Record | None]:
         """Read the first rows, and open empty streams for their kind."""
         record = read_record(X, dt=check_dt(self.dt))
         target = None if y is None else read_target(y, record)
         check_channels(self, record, reset=True)
-        self._settings = given = self._checked_settings(record.n_channels, record.names)
+        given = self._checked_settings(record.n_channels, record.layout["labels"])
+        self._settings = given
         streams.check_size(given["n_delays"], record.n_channels, given["window"])
         columns = split_columns(given["controls"], record.n_channels, None)
         self._states, self._inputs = columns
@@ -405,14 +556,10 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         self._horizon = given["horizon"]
         self._target = target and target.layout | {"index": {}}
         self._clock = start_clock(given["dt"], record)
-        self._warned, self._spare = set(), []
+        self._warned, self._bands = set(), None
         self._sample_shape = None
-        options = {name: given[name] for name in ("n_delays", "window", "forgetting")}
-        options["alpha"] = None if given["alpha"] == "auto" else given["alpha"]
-        options["intercept"] = given["fit_intercept"]
-        self._own = open_stream(*columns, 0, **options)
-        n_y = target.n_channels if target else 0
-        self._direct = open_stream(*columns, n_y, **options) if n_y else None
+        self._own = Learner(self._open(0))
+        self._direct = Learner(self._open(target.n_channels)) if target else None
         return record, target
 
     @all_or_nothing
@@ -421,16 +568,23 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         # A few rows of many channels are a fair chunk, though no fair record.
         if record.n_rows >= max(record.n_channels, 20):
             check_plausible(record)
+        if self._settings["prior_weight"]:
+            warn(
+                f"prior_weight={self.prior_weight!r} has no effect: it weighs the "
+                "pairs given to fit, but this stream began without a call of fit.",
+                FitWarning,
+            )
         self._learn(record, target)
         return self
 
     def _read_next_target(self, y: Any, record: Record) -> Record | None:
         """Read y, and refuse what would not continue the stream as it began."""
         names = getattr(self, "feature_names_in_", None)
+        began = dict(self._settings)
         for name, value in self._checked_settings(self.n_features_in_, names).items():
-            if value != self._settings[name]:
+            if value != began[name]:
                 raise ValueError(
-                    f"{name} has changed from {self._settings[name]!r} to {value!r} in "
+                    f"{name} has changed from {began[name]!r} to {value!r} in "
                     "mid-stream. Call fit to start a new stream."
                 )
         target = None if y is None else read_target(y, record)
@@ -438,7 +592,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         return target
 
     def _check_target(self, target: Record | None) -> None:
-        ours, theirs = self._predictor.n_y, target.n_channels if target else 0
+        ours, theirs = self._predictor.stream.n_y, target.n_channels if target else 0
         if ours != theirs:
             was, got = (
                 f"a y of {n} column(s)" if n else "no y" for n in (ours, theirs)
@@ -448,36 +602,42 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
                 "(NaN where it is unknown) or with none."
             )
 
-    def _learn(self, record: Record, target: Record | None) -> None:
-        """Feed checked rows to the streams."""
-        running = bool(Stream(*self._own).counts[DEPTH])
+    def _learn(
+        self, record: Record, target: Record | None, *, sample: bool = False
+    ) -> None:
+        """Feed checked rows to the streams: all of them, or none if interrupted."""
+        own = self._own.stream
+        running = bool(own.counts[DEPTH])
         clock, joined = tick(self._clock, record, self.n_samples_seen_, running=running)
         streams.compile_all()
-        streams.learn_record(self._own, record, None, joined=joined)
+        fed: list[tuple[Stream, Record | None]] = [(own, None)]
         if self._direct:
-            streams.learn_record(self._direct, record, target, joined=joined)
-        self._clock = clock
-        self.dt_, self._timed = clock["dt"] or 1.0, clock["n_steps"] >= SETTLED
-        self._inbox = np.empty((1, record.n_channels))
-        self._sample_shape = None if self._direct else (record.n_channels,)
+            fed.append((self._direct.stream, target))
+        before = dict(self.__dict__)
+        undo = [streams.undo_point(stream, record.n_rows) for stream, _ in fed]
+        try:
+            for stream, y in fed:
+                streams.learn_record(stream, record, y, joined=joined)
+            self._clock = after_sample(self._clock, clock) if sample else clock
+            self.dt_ = clock["dt"] or 1.0
+            self._timed = clock["n_steps"] >= SETTLED
+            self._fields = tuple(own)
+            self._inbox = np.empty((1, record.n_channels))
+            self._sample_shape = None if self._direct else (record.n_channels,)
+        except BaseException:
+            for step in undo:
+                step()
+            self.__dict__ = before
+            raise
 
     def _update_checked(self, x: Any, y: Any) -> Self:
         """Do `update` by way of `partial_fit`, with all its checks."""
         row, y = as_row(x, "x"), None if y is None else as_row(y, "y")
         if not hasattr(self, "dt_"):
             return self._first_chunk(row, y)
-        clock, names = self._clock, getattr(self, "feature_names_in_", None)
-        record = read_record(row, name="x", timed=False)
-        if names is not None and record.names not in (None, list(names)):
-            raise ValueError(f"x has the names {record.names}, not {list(names)}.")
-        if record.n_channels != self.n_features_in_:
-            raise ValueError(
-                f"x has {record.n_channels} values, but a sample of this stream has "
-                f"{self.n_features_in_}. For several samples, use partial_fit."
-            )
-        record = read_record(record.stacked())
-        self._learn(record, self._read_next_target(y, record))
-        self._clock = clock  # a sample doesn't change how forecasts are held
+        names = getattr(self, "feature_names_in_", None)
+        record = read_sample(row, self._clock, names, self.n_features_in_)
+        self._learn(record, self._read_next_target(y, record), sample=True)
         return self
 
     def _backtest(
@@ -485,71 +645,152 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     ) -> tuple[FloatArray, bool]:
         if self._direct:
             self._check_target(target)
-        fields = self._direct or self._own
-        return streams.backtest(fields, record, target, self._horizon, verbose)
+        return self._predictor.backtest(record, target, self._horizon, verbose)
 
     def _scored_estimate(self, record: Record, target: Record | None) -> FloatArray:
         return self._backtest(record, target)[0]
 
-    def _report(self, method: str, stream: Stream, diverges: bool) -> None:
-        """Warn of a forecast that can't be trusted, once for each method and cause."""
-        n_pairs, needed = streams.n_pairs(stream), stream.first - 1 + int(stream.one)
-        young = n_pairs < needed
-        if not (young or diverges) or (method, young) in self._warned:
-            return
-        self._warned.add((method, young))
-        if young:
-            message = (
-                f"{method} uses a model of only {n_pairs} pair(s) for {needed} "
-                "coefficients of each target. Give it more samples, a longer window or "
-                "fewer delays."
+    def _current_bands(self) -> Bands:
+        dynamics, predictor = self._find_dynamics().stream, self._predictor.stream
+        until = measured_until(predictor)
+        if self._bands is None or self._bands[0] != until:
+            self._bands = (
+                until,
+                Bands(measure_errors(dynamics, predictor, self._horizon)),
             )
-        else:
-            message = (
+        return self._bands[1]
+
+    def _warn_once(self, method: str, doubt: Doubt, message: str) -> None:
+        if (method, doubt) not in self._warned:
+            self._warned.add((method, doubt))
+            warn(message, InputWarning if doubt == "y" else ForecastWarning)
+
+    def _report(self, method: str, stream: Stream, diverges: bool = False) -> bool:
+        """Warn of a model that is too young, or else diverges; tell if it is young."""
+        count, needed = n_pairs(stream), stream.first - 1 + int(stream.one)
+        young = count + stream.prior_pairs < needed
+        if young:
+            self._warn_once(
+                method,
+                "young",
+                f"{method} uses a model of only {count} pair(s) for {needed} "
+                "coefficients of each target. Give it more samples, a longer window or "
+                "fewer delays.",
+            )
+        elif diverges:
+            self._warn_once(
+                method,
+                "diverges",
                 f"The result of {method} diverges: see spectral_radius_. Unless the "
                 f"plant is unstable, try another alpha than {self.alpha!r}, n_delays "
-                "or window."
+                "or window.",
             )
-        warn(message, ForecastWarning)
+        return young
+
+    def _report_history(self, method: str, n_rows: int) -> None:
+        self._warn_once(
+            method,
+            "history",
+            f"{method} starts from a short history: {n_rows} row(s) since the start or "
+            f"the last gap, for n_delays={self._settings['n_delays']}. That is much "
+            "less accurate. Wait for more rows, or fill a short gap in X.",
+        )
+
+    def _report_controls(self) -> None:
+        """Warn once for the whole interface if the controls' effect is not known."""
+        if ("", "controls") in self._warned or (known := self._own.identified()).all():
+            return
+        names = np.array(self._names(self._inputs))[~known].tolist()
+        self._warn_once(
+            "",
+            "controls",
+            f"The window does not identify the effect of the controls {names}: they "
+            "vary too little on their own, as under feedback at a setpoint. Forecasts "
+            "hold for the loop as it ran, but not for other plans. Add dither, or fit "
+            "an excited record with prior_weight=0.1. If the controls act on their own "
+            "row, set feedthrough=True. See controls_identified_.",
+        )
 
     @property
-    def _predictor(self) -> Stream:
+    def _layout(self) -> Layout:
+        """How the newest chunk was held, and where its index ended."""
+        return self._clock["layout"]
+
+    @property
+    def _predictor(self) -> Learner:
         """The stream whose targets `predict` estimates."""
         if "_own" not in self.__dict__:
             check_is_fitted(self)
-        return Stream._make(self._direct or self._own)
+        return self._direct or self._own
 
-    @property
-    def _dynamics(self) -> Stream:
-        """The stream whose targets are the next states."""
-        stream = self._predictor
-        if not self._direct:
-            return stream
-        own = Stream._make(self._own)
-        return (
-            stream
-            if self._horizon == 1 and streams.y_is_next_state(own, stream)
-            else own
-        )
+    def _find_dynamics(self) -> Learner:
+        """Return the stream whose targets are the next states."""
+        learner = self._predictor
+        if learner is self._own or self._horizon > 1:
+            return self._own
+        if not y_is_next_state(self._own, learner.stream):
+            return self._own
+        if is_in_other_units(learner.stream):
+            self._warn_once(
+                "",
+                "y",
+                "X's rows don't follow from each other, so A_, forecast and the "
+                "eigenvalues take y as the state after each row. But y lies far "
+                "outside X's range, so they describe no dynamics. For a map to y, use "
+                "coef_ and predict; for X's own dynamics, fit without y.",
+            )
+        return learner
+
+    def _newest_first(self, rows: FloatArray) -> FloatArray:
+        """Return the end of a history as the streams hold it."""
+        newest = rows[: -self._settings["n_delays"] - 1 : -1]
+        return np.array(newest[:, self._states + self._inputs], order="C")
 
     def _state_space(self) -> StateSpace:
-        return *state_space(*coefficients(self._dynamics)), self.dt_
+        model = self._find_dynamics().coefficients()
+        A, B, C, D = state_space(model)
+        if not self._inputs:
+            B, D = (model.offsets @ C)[:, np.newaxis], np.zeros((len(C), 1))
+        return A, B, C, D, self.dt_
 
     def _history(self, X: Any) -> FloatArray:
         if X is not None:
             return self._read(X).tail
-        order = np.argsort(self._states + self._inputs)
-        return history(self._dynamics)[::-1, order]
+        return history(self._own.stream)[::-1, np.argsort(self._states + self._inputs)]
 
     def _affine_system(self) -> AffineSystem:
-        slopes, offsets = coefficients(self._dynamics)
-        A, B, C, D = state_space(slopes, offsets)
-        n = len(self._inputs)
-        return AffineSystem(A, B[:, :n], C, D[:, :n], offsets @ C, 0 * offsets)
+        learner = self._find_dynamics()
+        if not self._report("linear_model", learner.stream):
+            self._report_controls()
+        model = learner.coefficients()
+        A, B, C, D = state_space(model)
+        return AffineSystem(A, B, C, D, model.offsets @ C, np.zeros(len(C)))
 
     def _state_after(self, history: FloatArray) -> FloatArray:
-        system, n_delays = self._affine_system(), self._settings["n_delays"]
-        rows = history[np.maximum(np.arange(-n_delays, 0), -len(history))]
-        state = np.r_[rows[:, self._states].ravel(), rows[:-1, self._inputs].ravel()]
-        step = system.A @ state + system.B @ rows[-1, self._inputs]
-        return step + system.state_offset
+        model = self._find_dynamics().coefficients()
+        samples = self._newest_first(history)[::-1]
+        if missing := self._settings["n_delays"] - len(samples):
+            self._report_history("linear_model", len(samples))
+            samples = np.pad(samples, [(missing, 0), (0, 0)], mode="edge")
+        A, B, C, _ = state_space(model)
+        state = state_of(model, samples[np.newaxis])[0]
+        return A @ state + B @ samples[-1, len(C) :] + model.offsets @ C
+
+    def _prediction_matrices(
+        self, n_steps: int, state: FloatArray, X: Any
+    ) -> tuple[FloatArray, FloatArray]:
+        learner = self._find_dynamics()
+        stream = learner.stream
+        before = (
+            history(stream) if X is None else self._newest_first(self._read(X).tail)
+        )
+        samples = np.zeros((min(len(before) + 1, stream.n_delays), stream.n_channels))
+        samples[0, : stream.n_states] = state
+        samples[1:] = before[: len(samples) - 1]
+        outlook, gain, identified = learner.forecast_and_gain(samples, n_steps)
+        young = self._report("prediction_matrices", stream, outlook.diverges)
+        if outlook.lacks_history:
+            self._report_history("prediction_matrices", len(samples))
+        if not (identified or young):
+            self._report_controls()
+        return outlook.rows.ravel(), gain

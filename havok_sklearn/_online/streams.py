@@ -2,31 +2,46 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.progress import progress
 from .._input import Record
 from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.online.companion import Coefficients, coefficients, recent_error
 from .._numerics.online.replay import (
     backtest_blocks,
     backtest_rows,
     predict_rows,
-    run_ahead,
+    steps_and_lag,
 )
-from .._numerics.online.solve import Work, solve, unexplained, workspace
+from .._numerics.online.ridge import DEPENDENT, FED_BACK, FLOOR, OWN, RESIDUAL, SPREAD
+from .._numerics.online.rollout import fill_gain, run_ahead
+from .._numerics.online.solve import (
+    Work,
+    plain_factor,
+    run_arrays,
+    solve,
+    solve_regular,
+    workspace,
+)
 from .._numerics.online.stream import (
     DEPTH,
-    ECHOES,
+    ENDLESS,
     PAIRS,
-    Fields,
+    ROWS,
     Stream,
+    blank_stream,
     copy_stream,
-    learn,
     open_stream,
+    total_weight,
+    with_prior,
 )
-from .._numerics.online.window import SPREAD
+from .._numerics.online.triangular import GROUP
+from .._numerics.online.window import learn
 
 _MAX_REGRESSORS = 5000
 _MAX_BYTES = 2e9
@@ -34,8 +49,18 @@ _MAX_BYTES = 2e9
 _BLOCK = 512
 # A forecast diverges if it moves this many standard deviations of the data.
 _TOO_FAR = 300
-# The most steps of a forecast whose workspace is kept for the next.
+# The most steps of a forecast that a workspace has room for.
 _SHORT = 256
+# A history is too short if the model for it misses by this many times the full one's.
+_MUCH_WORSE = 3
+
+
+class Outlook(NamedTuple):
+    """A forecast, and what casts doubt on it."""
+
+    rows: FloatArray
+    diverges: bool
+    lacks_history: bool
 
 
 def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
@@ -57,110 +82,205 @@ def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
         )
 
 
+class Learner:
+    """A stream, with the workspaces in which its solutions carry on from the last.
+
+    A call borrows a workspace for itself, so that threads never share one, and one that
+    is interrupted drops it.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._spare: list[Work] = []
+
+    def with_prior(
+        self, record: Record, target: Record | None, weight: float
+    ) -> "Learner":
+        """Return a learner whose solutions hold the record's pairs for good."""
+        pairs = np.zeros((GROUP, self.stream.pairs.shape[1]))
+        whole = blank_stream(self.stream)._replace(
+            window=ENDLESS, forgetting=1.0, block=GROUP, period=1, pairs=pairs
+        )
+        learn_record(whole, record, target, joined=False)
+        # Without its first row, a factor is that of the pairs about their own means.
+        rows = math.sqrt(weight) * plain_factor(whole)[1:]
+        return Learner(with_prior(self.stream, rows, weight * whole.counts[PAIRS]))
+
+    def coefficients(self) -> Coefficients:
+        """Return the model of a full history."""
+        work = self._borrow()
+        found = coefficients(self.stream, solve(self.stream, work)[0])
+        self._spare.append(work)
+        return found
+
+    def recent_error(self) -> FloatArray:
+        """Return the RMS residual of each target on the newest pairs."""
+        work = self._borrow()
+        errors = recent_error(self.stream, solve(self.stream, work)[0])
+        self._spare.append(work)
+        return errors
+
+    def unexplained(self) -> FloatArray:
+        """Return the share of each state's variance that least squares leaves over."""
+        sizes = self._target_sizes()[:, : self.stream.n_states]
+        moves = sizes[SPREAD] > 0
+        return (
+            np.where(moves, sizes[RESIDUAL] / np.where(moves, sizes[SPREAD], 1), 1) ** 2
+        )
+
+    def identified(self) -> NDArray[np.bool_]:
+        """Tell for each control whether it varies on its own more than by feedback."""
+        return _identified(self._target_sizes(), self.stream.n_states)
+
+    def predict(self, record: Record, horizon: int) -> tuple[FloatArray, bool]:
+        """Return the forecast from each row, and whether one diverges."""
+        stream, work = self.stream, self._borrow()
+        n_steps = steps_and_lag(stream, horizon)[0]
+        models = solve(stream, work, stream.n_delays)
+        arrays = *run_arrays(stream, n_steps), stream.columns
+        out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
+        for rows, depths, start, block in _blocks(stream, record, None, horizon):
+            predict_rows(models, *arrays, rows, depths, start, n_steps, out[block])
+        diverges = _diverges(stream, record, out, work)
+        self._spare.append(work)
+        return out, diverges
+
+    def backtest(
+        self, record: Record, target: Record | None, horizon: int, verbose: bool
+    ) -> tuple[FloatArray, bool]:
+        """Return what `predict` does, from a copy that learns the record."""
+        stream = copy_stream(self.stream)
+        work = workspace(stream, steps_and_lag(stream, horizon)[0])
+        out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
+        blocks = _blocks(stream, record, target if stream.n_y else None, horizon)
+        total = math.ceil(record.n_rows / _block_rows(stream))
+        tasks = ((rows, depths, start, out[at]) for rows, depths, start, at in blocks)
+        steps = backtest_blocks(stream, work, tasks, horizon)
+        for _ in progress(steps, total, "backtest", show=verbose):
+            pass
+        solve(stream, work)
+        return out, _diverges(stream, record, out, work)
+
+    def forecast(self, history: FloatArray, plan: FloatArray, n_steps: int) -> Outlook:
+        """Return the states after `history`, which has its newest sample first."""
+        work = self._borrow()
+        outlook = self._look_ahead(work, history, plan, n_steps)[0]
+        self._spare.append(work)
+        return outlook
+
+    def forecast_and_gain(
+        self, history: FloatArray, n_steps: int
+    ) -> tuple[Outlook, FloatArray, bool]:
+        """Return the forecast without controls, their gain, and if that is known."""
+        stream, work = self.stream, self._borrow()
+        m = stream.n_states
+        plan = np.zeros((1, stream.n_channels - m))
+        outlook, *arrays = self._look_ahead(work, history, plan, n_steps)
+        gain = np.zeros((n_steps, m, n_steps, plan.size))
+        fill_gain(*arrays, len(history), gain)
+        sizes = work.sizes[0, :, stream.first : stream.width]
+        identified = not stream.n_y and bool(_identified(sizes, m).all())
+        self._spare.append(work)
+        return outlook, gain.reshape(n_steps * m, -1), identified
+
+    def _look_ahead(
+        self, work: Work, history: FloatArray, plan: FloatArray, n_steps: int
+    ) -> tuple[Outlook, FloatArray, FloatArray, FloatArray]:
+        """Return the forecast, and the models, path and steps that made it."""
+        stream = self.stream
+        missing = stream.n_delays - len(history)
+        models = solve(stream, work, missing + 1)
+        is_short = n_steps <= _SHORT
+        path, steps = (
+            (work.path, work.steps) if is_short else run_arrays(stream, n_steps)
+        )
+        spreads = work.sizes[0, SPREAD, stream.first :]
+        out = np.empty((n_steps, stream.n_states))
+        diverges = run_ahead(
+            models, path, steps, history, plan, spreads, _limit(stream), out
+        )
+        lacks_history = missing > 0 and _needs_history(stream, work, missing)
+        return Outlook(out, diverges, lacks_history), models, path, steps
+
+    def _target_sizes(self) -> FloatArray:
+        stream, work = self.stream, self._borrow()
+        solve_regular(tuple(stream), tuple(work), work.model)
+        sizes = work.sizes[0, :, stream.first : stream.width].copy()
+        self._spare.append(work)
+        return sizes
+
+    def _borrow(self) -> Work:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return workspace(self.stream, _SHORT)
+
+
 @functools.cache
 def compile_all() -> None:
     """Compile, or load from the cache, all that a running loop could call later."""
-    fields = open_stream(
-        [0], [], 0, n_delays=1, window=None, forgetting=1.0, alpha=None, intercept=True
+    stream = open_stream(
+        [0],
+        [],
+        0,
+        n_delays=1,
+        window=None,
+        forgetting=1.0,
+        alpha=None,
+        intercept=True,
+        feedthrough=False,
     )
-    stream, rows, depths = Stream(*fields), np.ones((1, 1)), np.ones(1, dtype=np.int64)
-    learn(fields, rows)
-    backtest_rows(fields, rows, depths, 0, 1, np.empty((1, 1)))
-    work = workspace(stream)
-    models = solve(stream, 1, work)
-    predict_rows(work, models, stream.columns, rows, depths, 0, 1, np.empty((1, 1)))
-    forecast(stream, rows, np.empty((1, 0)), 1, [])
+    rows, depths = np.ones((1, 1)), np.ones(1, dtype=np.int64)
+    work, out = workspace(stream), np.empty((1, 1))
+    learn(tuple(stream), rows)
+    backtest_rows(stream, work, rows, depths, 0, 1, out)
+    predict_rows(
+        work.model, work.path, work.steps, stream.columns, rows, depths, 0, 1, out
+    )
+    Learner(stream).forecast_and_gain(rows, 1)
 
 
 def learn_record(
-    fields: Fields, record: Record, target: Record | None, *, joined: bool
+    stream: Stream, record: Record, target: Record | None, *, joined: bool
 ) -> None:
     """Learn a record, whose first row follows the stream's last if it is `joined`."""
-    counts = Stream(*fields).counts
     X, y = record.stacked(), None if target is None else target.stacked()
     ends = [*record.starts, record.n_rows]
     for start, stop in zip([0, *ends], ends, strict=False):
         if start < stop and (start or not joined):
-            counts[DEPTH] = 0
+            stream.counts[DEPTH] = 0
         for low in range(start, stop, _BLOCK):
-            learn(fields, _table(X, y, slice(low, min(low + _BLOCK, stop))))
+            learn(tuple(stream), _table(X, y, slice(low, min(low + _BLOCK, stop))))
 
 
-def predict(stream: Stream, record: Record, horizon: int) -> tuple[FloatArray, bool]:
-    """Return the forecast from each row, and whether one diverges."""
-    n_steps = 1 if stream.n_y else horizon
-    work = workspace(stream, n_steps)
-    models = solve(stream, stream.n_delays, work)
-    out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
-    for rows, depths, start, block in _blocks(stream, record, None, horizon):
-        predict_rows(
-            work, models, stream.columns, rows, depths, start, n_steps, out[block]
-        )
-    return out, _diverges(stream, record, out, work)
-
-
-def backtest(
-    fields: Fields, record: Record, target: Record | None, horizon: int, verbose: bool
-) -> tuple[FloatArray, bool]:
-    """Return what `predict` does, from a copy of the stream that learns the record."""
-    fields = copy_stream(fields)
-    stream = Stream(*fields)
-    out = np.full((record.n_rows, stream.n_y or stream.n_states), np.nan)
-    blocks = _blocks(stream, record, target if stream.n_y else None, horizon)
-    total = math.ceil(record.n_rows / _block_rows(stream))
-    tasks = ((rows, depths, start, out[block]) for rows, depths, start, block in blocks)
-    steps = backtest_blocks(fields, tasks, horizon)
-    for _ in progress(steps, total, "backtest", show=verbose):
-        pass
-    work = workspace(stream)
-    solve(stream, 1, work)
-    return out, _diverges(stream, record, out, work)
-
-
-def forecast(
-    stream: Stream,
-    history: FloatArray,
-    plan: FloatArray,
-    n_steps: int,
-    spare: list[Fields],
-) -> tuple[FloatArray, bool]:
-    """Return the states after `history` (newest first), and whether they diverge.
-
-    A workspace is borrowed from `spare`, so that a loop needn't make one each time
-    and threads never share one.
-    """
-    try:
-        work = spare.pop() if n_steps <= _SHORT else workspace(stream, n_steps)
-    except IndexError:
-        work = workspace(stream, _SHORT)
-    models = solve(stream, stream.n_delays + 1 - len(history), work)
-    out = np.empty((n_steps, stream.n_states))
-    diverges = run_ahead(work, models, history, plan, _limit(stream), out)
-    if n_steps <= _SHORT:
-        spare.append(work)
-    return out, diverges
-
-
-def n_pairs(stream: Stream) -> int:
-    """Return the number of pairs in the window."""
-    return min(stream.counts.item(PAIRS), stream.window)
-
-
-def y_is_next_state(own: Stream, direct: Stream) -> bool:
-    """Tell whether the map to y, `direct`, describes the dynamics better than `own`.
-
-    It does where y has repeated X's next row, and where X's rows are unrelated
-    snapshots, which only y links to their successors.
-    """
-    if direct.n_y != own.n_states:
-        return False
-    if direct.counts[ECHOES] > 0:
-        # The automatic ridge needs the next controls, which only X's own pairs hold.
-        return own.alpha >= 0 or own.n_channels == own.n_states
-    by_chance = min(5 * (own.first + 1) / max(n_pairs(own), 1), 0.999)
-    return own.n_delays == 1 and (
-        n_pairs(own) <= own.first or unexplained(own).min() > 1 - by_chance
+def undo_point(stream: Stream, n_rows: int) -> Callable[[], None]:
+    """Return a function that takes back up to `n_rows` learnt from here on."""
+    counts = stream.counts
+    # A row makes at most one pair, and takes one more slot if it starts a segment.
+    pairs = (counts[PAIRS] + np.arange(min(n_rows, len(stream.pairs)))) % len(
+        stream.pairs
     )
+    rows = (counts[ROWS] + np.arange(min(2 * n_rows, len(stream.rows)))) % len(
+        stream.rows
+    )
+    folds = (
+        stream.window == ENDLESS
+        and counts[PAIRS] % stream.block + n_rows >= stream.block
+    )
+    places = [
+        (counts, np.s_[:]),
+        (stream.scratch, np.s_[:]),
+        (stream.summary, np.s_[: None if folds else 0]),
+        (stream.pairs, pairs),
+        (stream.rows, rows),
+    ]
+    saved = [array[where].copy() for array, where in places]
+
+    def undo() -> None:
+        for (array, where), values in zip(places, saved, strict=True):
+            array[where] = values
+
+    return undo
 
 
 def _table(X: FloatArray, y: FloatArray | None, rows: slice) -> FloatArray:
@@ -172,7 +292,7 @@ def _table(X: FloatArray, y: FloatArray | None, rows: slice) -> FloatArray:
 
 def _block_rows(stream: Stream) -> int:
     """Return fewer rows for a larger model, so that a block takes under a second."""
-    return max(min(_BLOCK, 2**31 // stream.first**3), 16)
+    return max(min(_BLOCK, 2**31 * stream.period // stream.first**3), 16)
 
 
 def _blocks(
@@ -192,19 +312,35 @@ def _blocks(
         yield rows, depths, start - low, slice(start, start + size)
 
 
+def _identified(sizes: FloatArray, m: int) -> NDArray[np.bool_]:
+    """Tell from the targets' sizes which controls vary enough on their own."""
+    own = sizes[OWN, m:]
+    return (own > sizes[FED_BACK, m:]) & (own > DEPENDENT * sizes[FLOOR, m:])
+
+
+def _needs_history(stream: Stream, work: Work, missing: int) -> bool:
+    """Tell whether the model without the `missing` oldest samples is much worse."""
+    first, targets = stream.first, slice(stream.first, stream.first + stream.n_states)
+    left = np.abs(work.factors[-1, : targets.stop, targets])
+    short = np.hypot.reduce(left[first - missing * stream.n_channels :])
+    full = np.maximum(
+        np.hypot.reduce(left[first:]), DEPENDENT * work.sizes[0, FLOOR, targets]
+    )
+    return bool((short > _MUCH_WORSE * full).any())
+
+
 def _limit(stream: Stream) -> float:
     """Return `_TOO_FAR` in spreads, which are norms over the window."""
-    weight = min(n_pairs(stream), 1 / (1 - stream.forgetting + 1e-18))
-    return _TOO_FAR / math.sqrt(weight or 1)
+    return _TOO_FAR / math.sqrt(total_weight(stream) or 1)
 
 
-def _diverges(stream: Stream, record: Record, out: FloatArray, work: Fields) -> bool:
+def _diverges(stream: Stream, record: Record, out: FloatArray, work: Work) -> bool:
     """Tell whether a forecast overflows, or lands far outside all that was measured."""
     if not all(np.isfinite(out[span]).all() for span in record.spans):
         return True
     if stream.n_y or not record.segments:
         return False
-    X, spreads = record.stacked(), Work(*work).sizes[SPREAD, stream.first :]
+    X, spreads = record.stacked(), work.sizes[0, SPREAD, stream.first :]
     for j, forecasts in enumerate(out.T):
         low, high = _extremes(X[:, stream.columns[j]])
         lowest, highest = _extremes(forecasts)

@@ -1,8 +1,6 @@
 """Weighted least squares on a sliding window of delay vectors, compiled.
 
-`stream` takes samples in, and `window` makes one factor of them. `solve` turns that
-into a model, with the penalties of `ridge`, and `replay` runs it along a record.
-
-numba renews its cache only when a function's own file changes. After editing one of
-these modules, delete this folder's ``__pycache__``.
+A `stream` keeps the newest pairs, and `window` takes samples in and makes triangular
+factors of them. `solve` turns a factor into a model, with the penalties of `ridge`.
+`rollout` forecasts with it, and `replay` does so along a record.
 """

@@ -10,3 +10,6 @@ from ..jit import compiled
 entry = compiled(no_cfunc_wrapper=True, _nrt=False)
 # Called from compiled code only.
 kernel = compiled(no_cfunc_wrapper=True, _nrt=False, no_cpython_wrapper=True)
+# Called from one place only, where it is compiled: each level of calls optimises all
+# that lies below it once more.
+inlined = compiled(inline="always", _nrt=False)

@@ -1,22 +1,22 @@
 """Four floats at a time, in the processor's vector registers.
 
 The loops of this package are a few dozen floats long, too short for the compiler's
-own vectoriser; written with these functions they run twice as fast. The Python bodies
-say what compiled code does, and serve when compilation is switched off.
+own vectoriser; written with these functions they run twice as fast. `intrinsics` ties
+them to vector instructions. Where numba's internals don't allow that, or compilation
+is switched off, the plain bodies below serve.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import register_jitable
 
 from ..arrays import FloatArray
 
 LANES = 4
+
+Lanes = tuple[Any, Any, Any, Any]
 
 
 def padded(n_columns: int) -> int:
@@ -32,88 +32,40 @@ def aligned(*shape: int) -> FloatArray:
     return buffer[start : start + size].reshape(shape)
 
 
-def load(A: FloatArray, i: int, k: int) -> FloatArray:
+def load(A: FloatArray, i: int, k: int) -> Lanes:
     """Return the lanes of row `i` from column `k` on; rows must be `padded`."""
-    return A[i, k : k + LANES].copy()
+    return A[i, k], A[i, k + 1], A[i, k + 2], A[i, k + 3]
 
 
-def store(A: FloatArray, i: int, k: int, lanes: FloatArray) -> None:
+def store(A: FloatArray, i: int, k: int, x: Lanes) -> None:
     """Write what `load` would read."""
-    A[i, k : k + LANES] = lanes
+    A[i, k], A[i, k + 1], A[i, k + 2], A[i, k + 3] = x
 
 
-def lane(x: FloatArray, k: int) -> float:
+def lane(x: Lanes, k: int) -> Any:
     """Return one of the lanes."""
-    return float(x[k])
+    return x[k]
 
 
-def times(a: float, x: FloatArray) -> FloatArray:
+def times(a: float, x: Lanes) -> Lanes:
     """Return a x."""
-    return a * x
+    return a * x[0], a * x[1], a * x[2], a * x[3]
 
 
-def axpy(a: float, x: FloatArray, y: FloatArray) -> FloatArray:
+def squares(x: Lanes) -> Lanes:
+    """Return x²."""
+    return x[0] * x[0], x[1] * x[1], x[2] * x[2], x[3] * x[3]
+
+
+def axpy(a: float, x: Lanes, y: Lanes) -> Lanes:
     """Return a x + y."""
-    return np.add(a * x, y)
+    return a * x[0] + y[0], a * x[1] + y[1], a * x[2] + y[2], a * x[3] + y[3]
 
 
-class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="havok_lanes")
-
-
-_LANES = _Lanes()
-_VECTOR = cgutils.ir.VectorType(cgutils.ir.DoubleType(), LANES)
-_PLACE = (types.Array, types.Integer, types.Integer)
-
-
-@register_model(_Lanes)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
-
-
-type_callable(load)(lambda _: lambda A, i, k: _LANES)
-type_callable(store)(lambda _: lambda A, i, k, lanes: types.none)
-type_callable(lane)(lambda _: lambda x, k: types.float64)
-type_callable(times)(lambda _: lambda a, x: _LANES)
-type_callable(axpy)(lambda _: lambda a, x, y: _LANES)
-_lower: Callable[..., Any] = lower_builtin
-
-
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    item = cgutils.get_item_pointer(
-        context, builder, signature.args[0], array, args[1:3]
-    )
-    return builder.bitcast(item, _VECTOR.as_pointer())
-
-
-@_lower(load, *_PLACE)
-def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_address(context, builder, signature, args), align=8)
-
-
-@_lower(store, *_PLACE, _Lanes)
-def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[3], _address(context, builder, signature, args), align=8)
-    return context.get_dummy_value()
-
-
-@_lower(lane, _Lanes, types.Integer)
-def _lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.extract_element(*args)
-
-
-@_lower(times, types.float64, _Lanes)
-def _times(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    spread = _VECTOR(None)
-    for lane in range(LANES):
-        spread = builder.insert_element(spread, args[0], cgutils.int32_t(lane))
-    return builder.fmul(spread, args[1], flags=["contract"])
-
-
-@_lower(axpy, types.float64, _Lanes, _Lanes)
-def _axpy(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    product = _times(context, builder, signature, args)
-    return builder.fadd(product, args[2], flags=["contract"])
+try:
+    from .intrinsics import vectorise
+except (ImportError, AttributeError, TypeError):
+    for _function in load, store, lane, times, squares, axpy:
+        register_jitable(_function)  # type: ignore[no-untyped-call]
+else:
+    vectorise(load, store, lane, times, squares, axpy)

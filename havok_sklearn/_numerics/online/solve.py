@@ -1,7 +1,12 @@
-"""From the summaries of a stream to its models, as `rollout` holds them.
+"""From the pairs of a stream to its models, as `rollout` holds them.
 
 Since the newest sample comes first in a pair, a leading block of the factor is the fit
 to a shorter history.
+
+A workspace keeps the factors of `window`'s levels from one solution to the next. Each
+depends only on the pairs and their count, so it changes no bit whether it was kept.
+A large model's ridge is added at the level of `period` samples, and the levels below
+inherit it. That spreads its O(d³) over a number of samples that grows with d.
 """
 
 import math
@@ -10,56 +15,75 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr_multiply, solve_triangular
 
-from ..arrays import FloatArray
-from .compiling import entry, kernel
+from ..arrays import FloatArray, IntArray
+from .compiling import entry, inlined, kernel
 from .lanes import LANES, aligned, axpy, load, padded, store
-from .ridge import TRIAL_STEPS, choose_penalties, trial_growth
-from .stream import AUTO, ECHOES, PAIRS, Fields, Stream
-from .triangular import GROUP, back_substitute, copy_triangle
-from .window import (
+from .ridge import (
+    APART,
+    DEPENDENT,
     FLOOR,
+    LEAST,
     N_SIZES,
+    ON_GROWTH,
+    ON_RUNS,
     PENALTY,
-    PROBE,
+    RUN,
+    SCALE,
     SPREAD,
-    STEPS,
-    coarsen_floors,
-    factorise_gram,
-    fold_penalties,
-    merge_leaves,
-    size_up_gram,
+    UNCHECKED,
+    choose_penalties,
+    error_grows,
+    find_dependent,
+    is_better_without,
+    measure,
+    run_errors,
 )
+from .stream import AUTO, ENDLESS, FOLDED, MATCHES, PAIRS, Fields, Stream
+from .triangular import GROUP, back_substitute, clear, fold
+from .window import Span, extend
 
-# The ways to a factor: by the Gram matrix; by the leaves; and by the leaves with the
-# Gram matrix's floor, so that a noisy window gives the same model either way.
-_FAST, _FINE, _COARSE = range(3)
-# The roughness from which a window counts as noisy.
-_NOISY = 1e-3
+# A ridge is out of date once the pairs since have grown a pivot by this factor.
+_OUTDATED = 2.0
+_FIRST_ROOT, _LAST_ROOT = 1e-3, 20.0
 
 
 class Work(NamedTuple):
     """The arrays that solving and forecasting write to."""
 
-    factor: FloatArray
-    sizes: FloatArray
-    untamed: FloatArray  # the factor before a trial run's penalties
+    # A factor for each level, the longest first. The last is that of the solution.
+    factors: FloatArray
+    keys: IntArray  # the span that each was made for, and its anchored targets
+    ridged: FloatArray  # the factor of the period with its ridge
+    sizes: FloatArray  # the tables of the solution and of the period
     rows: FloatArray
+    errors: FloatArray
+    model: FloatArray
     path: FloatArray
     steps: FloatArray
 
 
-def workspace(stream: Stream, n_steps: int = 1) -> Fields:
-    """Return a `Work` for forecasts of up to `n_steps`."""
-    shape, n_steps = stream.factors.shape[1:], max(n_steps, TRIAL_STEPS)
-    work = Work(
-        factor=aligned(*shape),
-        sizes=np.zeros((N_SIZES, shape[1])),
-        untamed=np.zeros(shape),
+def workspace(stream: Stream, n_steps: int = 1) -> Work:
+    """Return the arrays for solving, and for forecasts of up to `n_steps`."""
+    shape = stream.summary.shape
+    n_levels = round(math.log(stream.block, GROUP)) + 1
+    path, steps = run_arrays(stream, max(n_steps, RUN))
+    return Work(
+        factors=aligned(n_levels, *shape),
+        keys=np.full((n_levels, 3), -1, dtype=np.int64),
+        ridged=aligned(shape[0] * (stream.period > 1), shape[1]),
+        sizes=np.zeros((2, N_SIZES, shape[1])),
         rows=aligned(GROUP, shape[1]),
-        path=np.zeros((n_steps - 1 + stream.n_delays, stream.n_channels)),
-        steps=np.zeros((n_steps, padded(stream.n_y or stream.n_states))),
+        errors=np.zeros((2, stream.n_states)),
+        model=empty_models(stream, 1),
+        path=path,
+        steps=steps,
     )
-    return tuple(work)
+
+
+def run_arrays(stream: Stream, n_steps: int) -> tuple[FloatArray, FloatArray]:
+    """Return a path for `n_steps`, and an array for their padded targets."""
+    path = np.zeros((n_steps + stream.n_delays, stream.n_channels))
+    return path, np.zeros((n_steps, padded(stream.n_y or stream.n_states)))
 
 
 def empty_models(stream: Stream, n_orders: int) -> FloatArray:
@@ -67,186 +91,208 @@ def empty_models(stream: Stream, n_orders: int) -> FloatArray:
     return np.zeros((n_orders, stream.first, padded(stream.n_y or stream.n_states)))
 
 
-def solve(stream: Stream, n_orders: int = 1, work: Fields | None = None) -> FloatArray:
-    """Return the models of the `n_orders` longest histories."""
-    work, models = work or workspace(stream), empty_models(stream, n_orders)
-    if not solve_regular(tuple(stream), work, models):
+def solve(stream: Stream, work: Work, n_orders: int = 1) -> FloatArray:
+    """Return the models of the `n_orders` longest histories; one is `work`'s own."""
+    models = work.model if n_orders == 1 else empty_models(stream, n_orders)
+    if not solve_regular(tuple(stream), tuple(work), models):
         solve_singular(stream, work, models)
     return models
 
 
-def unexplained(stream: Stream) -> FloatArray:
-    """Return the share of each state's variance that least squares leaves over."""
-    work = Work(*workspace(stream))
-    solve(stream._replace(alpha=1e-9, grams=stream.grams[:0]), 1, tuple(work))
-    targets = slice(stream.first, stream.first + stream.n_states)
-    left = np.hypot.reduce(np.abs(np.triu(work.factor[targets, targets])))
-    spreads = work.sizes[SPREAD, targets]
-    return np.divide(left, spreads, out=np.ones(len(left)), where=spreads > 0) ** 2
+def plain_factor(stream: Stream) -> FloatArray:
+    """Return the factor of the window, without a prior or penalties."""
+    plain = stream._replace(alpha=0.0, period=1, prior=stream.prior[:0])
+    work = workspace(plain)
+    solve_regular(tuple(plain), tuple(work), work.model)
+    return np.triu(work.factors[-1, :-1, : stream.width])
 
 
 @entry
 def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
     """Fill `models`; or return False, and leave the rest to `solve_singular`."""
     stream, work = Stream(*fields), Work(*arrays)
-    factor, sizes, rows = work.factor, work.sizes, work.rows
-    first, m, alpha = stream.first, stream.n_y or stream.n_states, stream.alpha
-    anchored = m if not stream.n_y or stream.counts[ECHOES] > 0 else 0
-    count, width = stream.counts[PAIRS], len(factor) - 1
-    gram, way = factor, _FINE
-    if len(stream.grams) and count > first:
-        gram = stream.grams[((count - 1) // stream.window + 1) % 2]
-        way = _FAST if size_up_gram(gram, sizes) else _FINE
+    count, period = stream.counts[PAIRS], stream.period
+    m = stream.n_y or stream.n_states
+    anchored = m if not stream.n_y or stream.counts[MATCHES] > 0 else 0
+    factor, sizes = work.factors[-1], work.sizes[0]
 
-    # Factorise without penalties, choose them, and add them; if need be, another way.
-    while True:
-        if way == _FINE:
-            merge_leaves(stream, factor, sizes, rows)
-            if alpha == 0 and _is_singular(factor, sizes, first):
-                return False
-        else:
-            coarsen_floors(stream, sizes)
-        if alpha and way != _FAST:
-            fold_penalties(factor, sizes[FLOOR], first, anchored, rows)
-        elif alpha == AUTO:
-            # Not a plain 0, for which numba would compile the function once more.
-            factorise_gram(gram, factor, sizes[FLOOR], (width, width), 0 * anchored)
-        roughness = ceiling = slack = 0.0
-        if alpha == AUTO and count:
-            chosen = choose_penalties(stream, factor, sizes, anchored, rows)
-            roughness, ceiling, slack = chosen
-        _complete_penalties(sizes, first, alpha, way == _FAST and roughness > _NOISY)
-        if way == _FAST:
-            sound = alpha != AUTO or factor[width - 1, width - 1] > 0
-            factorise_gram(gram, factor, sizes[PENALTY], (first, first + m), anchored)
-            if sound and _is_accurate(factor, gram, first, roughness):
-                break
-            way = _FINE
-        elif way == _FINE and roughness > _NOISY:
-            way = _COARSE
-        else:
-            fold_penalties(factor, sizes[PENALTY], first, anchored, rows)
-            break
+    size = stream.block
+    source = plain = stream.summary
+    folded = stream.counts[FOLDED] if stream.window == ENDLESS else count - count % size
+    have = shared = (0 if stream.window == ENDLESS else folded, folded)
+    for level in range(len(work.factors)):
+        # The pairs that are in the window at each of `size` samples.
+        stop = count - count % size
+        want = max(stop + size - 1 - stream.window, 0), max(stop, folded)
+        out, key = work.factors[level], work.keys[level]
+        if key[0] != want[0] or key[1] != want[1] or key[2] != anchored:
+            key[2] = -1
+            if size > 1 or period > 1:
+                extend(
+                    out, source, have, want, stream.pairs, stream.forgetting, work.rows
+                )
+            is_period = size == period > 1
+            if is_period or (
+                size == 1 and (period == 1 or _is_outdated(stream, work, shared))
+            ):
+                _add_ridge(
+                    stream,
+                    work,
+                    work.ridged if is_period else out,
+                    work.sizes[int(is_period)],
+                    out if is_period else plain,
+                    want if is_period else shared,
+                    want,
+                    anchored,
+                )
+            key[0], key[1], key[2] = want[0], want[1], anchored
+        if size >= period:
+            plain, shared = out, want
+        source = work.ridged if size == period else out
+        have = want
+        size //= GROUP
 
-    back_substitute(factor, first, first, m, models[-1])
-    if anchored and ceiling:
-        _tame(stream, work, models, ceiling, slack)
-    _finish(factor, models, m, stream.n_channels)
+    for j in range(1, 1 if stream.alpha else stream.first):
+        if not sizes[SPREAD, j] or factor[j, j] <= DEPENDENT * sizes[FLOOR, j]:
+            return False
+    for shorter in range(len(models)):
+        n = stream.first - shorter * stream.n_channels
+        _coefficients(factor, sizes, n, m, models[-1 - shorter])
     return True
 
 
 @kernel
-def _is_singular(factor: FloatArray, sizes: FloatArray, first: int) -> bool:
-    """Tell whether a regressor may be a combination of those before it."""
-    singular = False
-    for j in range(1, first):
-        singular |= not sizes[SPREAD, j] or factor[j, j] <= 1e4 * sizes[FLOOR, j]
-    return singular
+def _is_outdated(stream: Stream, work: Work, span: Span) -> bool:
+    """Tell whether the window needs a ridge of its own, and take over the sizes."""
+    outdated = span[1] - span[0] <= stream.first
+    for j in range(1, stream.width):
+        pivot = max(work.ridged[j, j], work.sizes[1, FLOOR, j] * DEPENDENT)
+        outdated |= work.factors[-1, j, j] > _OUTDATED * pivot
+        for row in range(N_SIZES):
+            work.sizes[0, row, j] = work.sizes[1, row, j]
+    return outdated
 
 
-@kernel
-def _complete_penalties(
-    sizes: FloatArray, first: int, alpha: float, with_floor: bool
+@inlined
+def _add_ridge(
+    stream: Stream,
+    work: Work,
+    out: FloatArray,
+    sizes: FloatArray,
+    source: FloatArray,
+    have: Span,
+    want: Span,
+    anchored: int,
 ) -> None:
-    """Fill in a fixed ridge, and switch off the columns that stand still."""
-    for j in range(1, first):
-        if alpha and not sizes[SPREAD, j]:
-            sizes[PENALTY, j] = max(sizes[PENALTY, j], sizes[FLOOR, j])
-        elif alpha > 0:
-            sizes[PENALTY, j] = math.sqrt(alpha) * sizes[SPREAD, j]
-        elif with_floor:
-            sizes[PENALTY, j] = np.sqrt(sizes[PENALTY, j] ** 2 + sizes[FLOOR, j] ** 2)
+    """Do `extend`, and add the prior and the penalties.
 
-
-@kernel
-def _is_accurate(
-    factor: FloatArray, gram: FloatArray, first: int, roughness: float
-) -> bool:
-    """Tell whether all pivots stand clear of the Gram matrix's rounding errors."""
-    # Noise hides the error of a small pivot; a clean record needs more digits.
-    least = 1e-9 if roughness > _NOISY else 1e-5
-    accurate = True
-    for j in range(1, first):
-        accurate &= factor[j, j] ** 2 > least * gram[-2, j]
-    return accurate
-
-
-@kernel
-def _tame(
-    stream: Stream, work: Work, models: FloatArray, ceiling: float, slack: float
-) -> None:
-    """Raise the penalties, up to `ceiling`, until the model passes its trial run.
-
-    Growth is the plant's own, and is left alone, if taming it costs more misfit than
-    `slack`, or if even the ceiling hardly slows it.
+    These pull the first `anchored` targets toward the newest state, and others to zero.
     """
-    factor, sizes, untamed, rows, path, steps = work
-    first, m, width = stream.first, stream.n_states, len(factor) - 1
-    at_first = 0.0
-    for share in ceiling * 1e-4, ceiling * 1e-2, ceiling, 0.0:
-        growth = trial_growth(stream, models, sizes, path, steps)
-        undo = at_first > 0 and _misfit(untamed, models[-1], sizes, m) > slack
-        undo |= not share and growth > max(at_first / 10, 1.0) and ceiling < 1
-        if undo:
-            copy_triangle(factor, untamed, width)
-        elif growth <= 1 or not share:
+    first, width, m = stream.first, stream.width, stream.n_states
+    rows, model, errors = work.rows, work.model[0], work.errors
+    n = _effective_pairs(want[1] - want[0], stream.forgetting) + stream.prior_pairs
+    automatic = stream.alpha == AUTO and first > 2 and want[1] > 0
+    dependent = False
+    check = UNCHECKED
+    for roots in PENALTY, LEAST:
+        extend(out, source, have, want, stream.pairs, stream.forgetting, rows)
+        for top in range(0, len(stream.prior), GROUP):
+            for i in range(GROUP):
+                for k in range(0, width, LANES):
+                    store(rows, i, k, load(stream.prior, top + i, k))
+            fold(out, width, rows)
+        out[0, 0] = out[0, 0] or 1.0
+        if roots == PENALTY:
+            measure(stream, out, sizes, rows)
+            dependent = automatic and find_dependent(stream, out, sizes)
+        if dependent:
+            _fold_penalties(stream, out, sizes[APART], width, anchored, rows)
+        if roots == PENALTY and automatic:
+            if dependent:
+                measure(stream, out, sizes, rows)
+            newest = (want[1] - 1) % len(stream.pairs)
+            check = choose_penalties(stream, out, sizes, rows, newest, n, anchored)
+            if check == ON_RUNS:
+                _coefficients(out, sizes, first, m, model)
+                run_errors(stream, model, sizes, want, rows, errors[0])
+        if stream.alpha:
+            _fold_penalties(stream, out, sizes[roots], first, anchored, rows)
+        if roots == LEAST or check == UNCHECKED:
             return
-        else:
-            if not at_first:
-                at_first = growth
-                copy_triangle(untamed, factor, width)
-            for j in range(1, first):
-                is_control = (j - 1) % stream.n_channels >= m
-                root = math.sqrt(10 * share if is_control else share)
-                sizes[PENALTY, j] = root * sizes[PROBE, j]
-            fold_penalties(factor, sizes[PENALTY], first, m, rows)
-        back_substitute(factor, first, first, m, models[-1])
-        if undo:
+        _coefficients(out, sizes, first, m, model)
+        if check == ON_GROWTH:
+            root = _FIRST_ROOT
+            while root < _LAST_ROOT and error_grows(
+                stream, work.model, sizes, work.path, work.steps
+            ):
+                for j in range(first):
+                    sizes[PENALTY, j] = root * sizes[SCALE, j]
+                _fold_penalties(stream, out, sizes[PENALTY], first, anchored, rows)
+                _coefficients(out, sizes, first, m, model)
+                root *= 10
+            return
+        run_errors(stream, model, sizes, want, rows, errors[1])
+        if not is_better_without(errors[0], errors[1], m, n):
             return
 
 
 @kernel
-def _misfit(factor: FloatArray, model: FloatArray, sizes: FloatArray, m: int) -> float:
-    """Return how much worse than the best `model` fits, as a share of the steps."""
-    first, total = len(model), 0.0
-    for t in range(m):
-        for i in range(1, first if sizes[SPREAD, first + t] else 0):
-            error = factor[i, first + t]
-            for j in range(i, first):
-                error -= factor[i, j] * model[j, t]
-            total += (error / sizes[STEPS, first + t]) ** 2
-    return total / m
+def _fold_penalties(
+    stream: Stream,
+    factor: FloatArray,
+    roots: FloatArray,
+    stop: int,
+    anchored: int,
+    rows: FloatArray,
+) -> None:
+    """Add a row for each penalty on the columns before `stop`."""
+    count = 0
+    for j in range(1, stop):
+        if roots[j]:
+            if not count:
+                clear(rows)
+            rows[count, j] = roots[j]
+            if 0 < j - stream.lead <= anchored:
+                rows[count, stream.first + j - 1 - stream.lead] = roots[j]
+            count += 1
+        if count == GROUP or (count and j == stop - 1):
+            fold(factor, stream.width, rows)
+            count = 0
 
 
 @kernel
-def _finish(factor: FloatArray, models: FloatArray, m: int, n_channels: int) -> None:
-    """Solve for the shorter histories, and give all models their intercepts."""
-    first, last, scale = models.shape[1], len(factor) - 1, 1 / factor[0, 0]
-    for shorter in range(len(models)):
-        model, n = models[-1 - shorter], first - shorter * n_channels
-        if shorter:
-            back_substitute(factor, n, first, m, model)
-        # The first row over its pivot holds the means, relative to the origin.
-        for k in range(0, m, LANES):
-            total = axpy(
-                scale, load(factor, 0, first + k), load(factor, last, first + k)
-            )
-            for j in range(1, n):
-                mean = factor[last, j] + scale * factor[0, j]
-                total = axpy(-mean, load(model, j, k), total)
-            store(model, 0, k, total)
+def _effective_pairs(count: int, forgetting: float) -> float:
+    """Return (Σw)² / Σw² for the weights w of `count` pairs."""
+    if forgetting == 1:
+        return float(count)
+    left = forgetting ** float(count)
+    return (1 + forgetting) / (1 - forgetting) * (1 - left) / (1 + left)
 
 
-def solve_singular(stream: Stream, work: Fields, models: FloatArray) -> None:
+@kernel
+def _coefficients(
+    factor: FloatArray, sizes: FloatArray, n: int, m: int, model: FloatArray
+) -> None:
+    """Fill `model` with the fit of `m` targets to `n` regressors, intercept first."""
+    first, origin = len(model), len(factor) - 1
+    back_substitute(factor, n, first, m, sizes[FLOOR], model)
+    # So far the fit maps regressors to targets relative to the origin.
+    for k in range(0, m, LANES):
+        total = axpy(1.0, load(model, 0, k), load(factor, origin, first + k))
+        for j in range(1, n):
+            total = axpy(-factor[origin, j], load(model, j, k), total)
+        store(model, 0, k, total)
+
+
+def solve_singular(stream: Stream, work: Work, models: FloatArray) -> None:
     """Fill `models` with the least-squares answers of minimum norm."""
-    first, (factor, sizes, *_) = stream.first, work
+    first, factor, sizes = stream.first, work.factors[-1], work.sizes[0]
     targets = slice(first, first + (stream.n_y or stream.n_states))
-    origin = factor[-1]
-    means = origin + factor[0] / factor[0, 0]
+    means = factor[-1] + factor[0] / factor[0, 0]
     for shorter, model in enumerate(models[::-1]):
         n = first - shorter * stream.n_channels
-        R, right = np.triu(factor[1:n, 1:n]), factor[1:n, targets]
-        slopes = _minimum_norm(R, right, sizes[FLOOR, 1:n])
+        R = np.triu(factor[1:n, 1:n]) * (sizes[SPREAD, 1:n] > 0)
+        slopes = _minimum_norm(R, factor[1:n, targets], sizes[FLOOR, 1:n])
         model[1:n, : slopes.shape[1]] = slopes
         model[0, : slopes.shape[1]] = means[targets] - means[1:n] @ slopes
 

@@ -1,141 +1,157 @@
-"""One triangular factor of the window, from either summary of a stream.
+"""Taking samples in, and making triangular factors of spans of pairs.
 
-The factor has its origin in a last row. With it comes a table of column sizes.
+Nothing is ever taken out of a factor, so errors can't pile up, and a pair that has left
+the window leaves no trace. A sliding window is factorised by divide and conquer: the
+pairs that stay in it for a whole block of samples share one factor. Each quarter of the
+block extends a copy of that by the further pairs that it shares, and so on down to the
+single sample. A level costs three pairs for each sample, and there are log₄(window).
+
+A factor has one more row, its origin. It holds pairs relative to that, so that offsets
+cost no digits.
 """
 
 import math
 
-import numpy as np
-
 from ..arrays import FloatArray
-from .compiling import kernel
-from .stream import PAIRS, Stream, fold_pairs, set_origin
-from .triangular import GROUP, TINY, cholesky, clear, column_norm, copy_triangle, fold
+from .compiling import entry, kernel
+from .lanes import LANES, axpy, load, store, times
+from .stream import (
+    DEPTH,
+    ENDLESS,
+    FOLDED,
+    MATCHES,
+    PAIRS,
+    ROWS,
+    SAMPLES,
+    Fields,
+    Stream,
+)
+from .triangular import GROUP, TINY, fold
 
-# Rows of the table of sizes, all in the units of their column: its weighted norm about
-# the mean; how much of that counts as nothing; the root of its penalty; and the three
-# that `ridge` measures.
-SPREAD, FLOOR, PENALTY, NOISE, STEPS, PROBE = range(6)
-N_SIZES = 6
+# The numbers of the first pair, and of the one after the last.
+Span = tuple[int, int]
 
-# What rounding hides, as a share of a column's spread: in a factor, and in a Gram
-# matrix, which squares the condition number. And as a share of its offset.
-_FINE_FLOOR, _COARSE_FLOOR, _OFFSET_FLOOR = 1e-12, 3e-6, 2e-15
-# Under feedback, controls are so nearly dependent on the states that they need more.
-_CONTROL_FLOOR = 5e-5
-
-
-@kernel
-def merge_leaves(
-    stream: Stream, factor: FloatArray, sizes: FloatArray, rows: FloatArray
-) -> None:
-    """Make the factor of the window's whole leaves and the loose pairs around them."""
-    count, leaf, forgetting = stream.counts[PAIRS], stream.leaf, stream.forgetting
-    oldest = max(count - stream.window, 0)
-    start, stop = (oldest + leaf - 1) // leaf * leaf, count - count % GROUP
-    clear(factor)
-    set_origin(factor, stream.pairs, (count - 1) % len(stream.pairs))
-    for begin in range(start, stop, leaf):
-        part = stream.factors[begin // leaf % len(stream.factors)]
-        weight = forgetting ** ((count - min(begin + leaf, stop)) / 2)
-        _add_leaf(factor, part, weight, begin == start, rows)
-    for begin, end in (oldest, min(start, count)), (max(start, stop), count):
-        fold_pairs(factor, stream.pairs, begin, end, count, forgetting, rows)
-    clear(sizes)
-    for j in range(1, len(factor) - 1):
-        spread = column_norm(factor[1 : j + 1], j)
-        offset = factor[0, 0] * factor[-1, j]
-        _set_size(sizes, j, spread, offset)
-    factor[0, 0] = factor[0, 0] or 1.0
+# y repeats the next state if it differs by no more than single precision would, and by
+# little against the state's step, which an offset doesn't change.
+_ROUNDED, _OF_THE_STEP = 1e-6, 1e-2
 
 
-@kernel
-def _add_leaf(
-    factor: FloatArray, leaf: FloatArray, weight: float, empty: bool, rows: FloatArray
-) -> None:
-    """Fold a weighted leaf into `factor`, or just copy it if that is `empty`."""
-    width = len(factor) - 1
-    for top in range(0, width, GROUP):
-        out = factor[top:] if empty else rows
-        clear(rows)
-        for i in range(top, min(top + GROUP, width)):
-            moved = 0.0 if i else leaf[0, 0]
-            for j in range(max(i, 0), width):
-                shift = moved * (leaf[width, j] - factor[width, j])
-                out[i - top, j] = weight * (leaf[i, j] + shift)
-        if not empty:
-            fold(factor[:-1], rows)
+@entry
+def learn(fields: Fields, rows: FloatArray) -> bool:
+    """Learn rows up to the first infinite one, and tell whether there was none."""
+    stream = Stream(*fields)
+    counts, ring, summary = stream.counts, stream.rows, stream.summary
+    for t in range(len(rows)):
+        first_nan = rows.shape[1]
+        for j in range(rows.shape[1]):
+            if math.isinf(rows[t, j]):
+                return False
+            if math.isnan(rows[t, j]):
+                first_nan = min(first_nan, j)
+        counts[SAMPLES] += 1
+        if first_nan < stream.n_channels:
+            counts[DEPTH] = 0
+            continue
 
+        slot = counts[ROWS] % len(ring)
+        counts[ROWS] += 1 if counts[DEPTH] else 2
+        newest = (counts[ROWS] - 1) % len(ring)
+        for j in range(rows.shape[1]):
+            ring[slot, j] = math.nan  # which stays only before a segment
+            ring[newest, j] = rows[t, j]
 
-@kernel
-def fold_penalties(
-    factor: FloatArray, roots: FloatArray, first: int, anchored: int, rows: FloatArray
-) -> None:
-    """Add a row for each penalty, which asks for the coefficients of the prior.
-
-    The prior of the first `anchored` targets is the newest state, of others zero.
-    """
-    width = len(factor) - 1
-    for top in range(1, width, GROUP):
-        clear(rows)
-        for j in range(top, min(top + GROUP, width)):
-            rows[j - top, j] = roots[j]
-            if j <= anchored:
-                rows[j - top, first + j - 1] = roots[j]
-        fold(factor[:-1], rows)
-
-
-@kernel
-def size_up_gram(gram: FloatArray, sizes: FloatArray) -> bool:
-    """Fill in `sizes`, unless rounding has eaten a column, as after an outlier."""
-    width = len(gram) - 2
-    root = math.sqrt(gram[0, 0]) or 1.0
-    clear(sizes)
-    for j in range(1, width):
-        squares, variance = gram[width, j], gram[j, j] - (gram[0, j] / root) ** 2
-        if squares and not (1e-200 < squares < 1e200 and variance > 1e-3 * squares):
-            return False
-        _set_size(sizes, j, np.sqrt(variance), root * gram[-1, j])
+        if _shift(stream, rows[t], first_nan == rows.shape[1]):
+            counts[PAIRS] += 1
+            if stream.window == ENDLESS and counts[PAIRS] % stream.block == 0:
+                have = 0 * counts[FOLDED], counts[FOLDED]
+                want = have[0], counts[PAIRS]
+                extend(
+                    summary,
+                    summary,
+                    have,
+                    want,
+                    stream.pairs,
+                    stream.forgetting,
+                    stream.scratch,
+                )
+                counts[FOLDED] = counts[PAIRS]
+                # Forgetting would fade an idle direction into the subnormal numbers.
+                for i in range(stream.width if stream.forgetting < 1 else 0):
+                    for j in range(i & -LANES, stream.width):
+                        summary[i, j] = (
+                            summary[i, j] if abs(summary[i, j]) > TINY else 0.0
+                        )
     return True
 
 
 @kernel
-def coarsen_floors(stream: Stream, sizes: FloatArray) -> None:
-    """Raise the floors to what a Gram matrix can resolve."""
-    channel = 0
-    for j in range(1, sizes.shape[1]):
-        is_control = channel >= stream.n_states and j < stream.first
-        floor = (_CONTROL_FLOOR if is_control else _COARSE_FLOOR) * sizes[SPREAD, j]
-        sizes[FLOOR, j] = max(sizes[FLOOR, j], floor)
-        channel = channel + 1 if channel + 1 < stream.n_channels else 0
+def _shift(stream: Stream, row: FloatArray, complete: bool) -> bool:
+    """Move `row` into the delay vector, and tell whether it has made a pair."""
+    vector, counts, columns = stream.scratch[GROUP], stream.counts, stream.columns
+    first, lead, n = stream.first, stream.lead, stream.n_channels
+    if stream.n_y == stream.n_states and counts[DEPTH] >= stream.n_delays:
+        matches = True
+        for j in range(stream.n_y):
+            y, state = vector[first + j], row[columns[j]]
+            step = abs(state - vector[1 + j])
+            matches &= abs(state - y) <= min(_ROUNDED * abs(y), _OF_THE_STEP * step)
+        counts[MATCHES] += 1 if matches else -1
+    counts[DEPTH] += 1
+    paired = complete and counts[DEPTH] >= stream.n_delays + (stream.n_y == 0)
+    slot = counts[PAIRS] % len(stream.pairs)
+    vector[0] = stream.one
+    for j in range(lead):
+        vector[1 + j] = row[columns[stream.n_states + j]]
+    for j in range(stream.n_y or n):
+        vector[first + j] = row[columns[j + n * (stream.n_y > 0)]]
+
+    # Without y, the sample is a target first, and only then part of the delay vector.
+    for shifted in range(2):
+        if paired and shifted == (stream.n_y > 0):
+            for k in range(0, stream.width, LANES):
+                store(stream.pairs, slot, k, load(stream.scratch, GROUP, k))
+        for j in range(lead if shifted else first - 1, lead, -1):
+            vector[j] = vector[j - n] if j > lead + n else row[columns[j - 1 - lead]]
+    return paired
 
 
 @kernel
-def factorise_gram(
-    gram: FloatArray,
-    factor: FloatArray,
-    roots: FloatArray,
-    shape: tuple[int, int],
-    anchored: int,
+def extend(
+    out: FloatArray,
+    source: FloatArray,
+    have: Span,
+    want: Span,
+    pairs: FloatArray,
+    forgetting: float,
+    rows: FloatArray,
 ) -> None:
-    """Compute a leading block of the factor that `fold_penalties` would give."""
-    n_rows, n_columns = shape
-    copy_triangle(factor, gram, n_columns)
-    for j in range(factor.shape[1]):
-        factor[-1, j] = gram[-1, j]
-    for j in range(n_rows):
-        factor[j, j] += roots[j] * roots[j]
-        if 0 < j <= anchored:
-            factor[j, n_rows + j - 1] += roots[j] * roots[j]
-    factor[0, 0] = factor[0, 0] or 1.0
-    cholesky(factor[:n_columns], n_rows)
+    """Make the factor of the pairs `want`, from that of the pairs `have` among them.
 
+    The newest pair gets the weight 1, and becomes the origin.
+    """
+    width = len(out) - 1
+    fading = forgetting ** ((want[1] - have[1]) / 2)
+    for i in range(width):
+        for k in range(i & -LANES, width, LANES):
+            store(out, i, k, times(fading, load(source, i, k)))
 
-@kernel
-def _set_size(sizes: FloatArray, j: int, spread: float, offset: float) -> None:
-    """Note a column's size; one that stands still gets a floor that switches it off."""
-    floor = max(_FINE_FLOOR * spread, _OFFSET_FLOOR * abs(offset))
-    if spread > 10 * floor + 1e20 * TINY:
-        sizes[SPREAD, j], sizes[FLOOR, j] = spread, floor
-    else:
-        sizes[FLOOR, j] = 1e12 * floor if floor > 1e20 * TINY else 1.0
+    # Of a factor, only the first row, the means, depends on the origin.
+    newest = (want[1] - 1) % len(pairs)
+    one = pairs[newest, 0] if want[1] else 0.0
+    for j in range(1, width):
+        origin = one * pairs[newest, j]
+        out[0, j] += out[0, 0] * (source[width, j] - origin)
+        out[width, j] = origin
+
+    n_older = have[0] - want[0]
+    n_added = n_older + want[1] - have[1]
+    for top in range(0, n_added, GROUP):
+        for i in range(GROUP):
+            place = min(top + i, n_added - 1)
+            number = place + (want[0] if place < n_older else have[1] - n_older)
+            weight = forgetting ** ((want[1] - 1 - number) / 2) * (top + i < n_added)
+            slot = number % len(pairs)
+            for k in range(0, width, LANES):
+                pair = axpy(-1.0, load(out, width, k), load(pairs, slot, k))
+                store(rows, i, k, times(weight, pair))
+        fold(out, width, rows)
