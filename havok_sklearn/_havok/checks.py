@@ -2,36 +2,160 @@
 
 import numpy as np
 
+from .._core.modes import modes_of_model
 from .._core.warn import warn
 from .._input import check_starts_after_impact
 from .._numerics.arrays import FloatArray
 from .._numerics.havok.decomposition import Coordinates
+from .._numerics.havok.delay_model import DelayModel
 from .._numerics.havok.dynamics import Dynamics, Regression
 from .._numerics.havok.order import Order
+from .._numerics.havok.search import Choice
+from .._numerics.statespace import square_part
 from ..exceptions import FitWarning, ForecastWarning
-from .setup import Settings, Workspace
+from .setup import Design, Settings, Workspace
 
 # Section 4.2.1 of Geier, Stender and Hoffmann (2023).
 _DERIVATIVE_LIMIT = 0.01
+# Shares of the variance: a third of the signal in RMS, and 3% of it.
+_MISSED = 0.1
+_DOUBT = 1e-3
+# Resonances matter if they hold this share of the oscillation. Each is lightly damped,
+# and its peak is far above the noise. Unlike a season or a tone, it has decayed and
+# been renewed many times, in a record long enough for a modal analysis.
+_STRONG = 0.3
+_LIGHT = 0.1
+_PROMINENT = 5
+_MANY_DECAYS = 10
+_MANY_CYCLES = 40
 
 
 def check_fit(
     work: Workspace,
     settings: Settings,
-    order: Order,
+    design: Design,
     coordinates: Coordinates,
     regression: Regression,
     dynamics: Dynamics,
 ) -> None:
     """Warn of all that the record of a finished fit fails to support."""
+    order = design.order
+    choice = design.choice if settings.rank == "auto" else None
+    is_random = design.choice is not None and design.choice.kind == "random"
     _check_order(order, settings.rank, coordinates.differences.hankel.n_delays)
     _check_derivative(regression.derivative_error, settings.scheme.upsample)
+    if choice:
+        _check_spikes(work.sound.spikes)
     if work.controls:
         _check_excitation(coordinates.excited)
+        if choice:
+            _check_free_run(
+                choice, has_gaps=len(work.record.segments) > len(work.record.recordings)
+            )
     elif order.n_signal:
         check_starts_after_impact(work.record)
-        if order.n_signal >= order.n_states:
+        if choice and is_random:
+            _check_resonances(design, coordinates, dynamics, work.record.dt or 1.0)
+        elif order.n_signal >= order.n_states and not is_random:
             _check_continuous(dynamics, work.record.dt or 1.0)
+
+
+def _check_spikes(rows: list[int]) -> None:
+    if rows:
+        listed = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
+        warn(
+            f"X has a fault such as a spike at row {listed}, which the fit has left "
+            "out. Set such rows to NaN, so that no forecast starts from them either.",
+            FitWarning,
+        )
+
+
+def _check_free_run(choice: Choice, *, has_gaps: bool) -> None:
+    """Warn if the best candidate fails to follow the record from its controls."""
+    if choice.missed > _MISSED:
+        warn(
+            "No linear model explains X from its controls: the best of "
+            f"{len(choice.tried)} misses it by {np.sqrt(choice.missed):.0%} in a free "
+            "run (RMS, noise aside). For a hammer test or many light modes, use "
+            "identify_modes with controls; for a nonlinear plant, DelaySINDy. Or an "
+            "input is missing from controls.",
+            FitWarning,
+        )
+    elif choice.cramped and has_gaps:
+        longest = max(each.n_delays for each in choice.tried)
+        warn(
+            f"The gaps of X allow no window beyond n_delays={longest}, "
+            "where the error of the free run still fell steeply, so slow modes may be "
+            "wrong. Interpolate short gaps, or use identify_modes with controls.",
+            FitWarning,
+        )
+
+
+def _check_resonances(
+    design: Design, coordinates: Coordinates, dynamics: Dynamics, dt: float
+) -> None:
+    """Warn if a randomly driven record rings, and is no pure autoregression."""
+    hankel = design.decomposition.hankel
+    square = square_part(dynamics.step)
+    assert design.choice
+    longest = max(
+        each.n_delays for each in design.choice.tried if each.test == "forecast"
+    )
+    if len(square) == hankel.width and hankel.n_delays < longest:
+        return
+    C = coordinates.output[:, 1:]
+    modes = modes_of_model(square, C, np.eye(len(square)), dt=1.0)
+    power = modes.amplitude**2 * np.sum(np.abs(modes.shape) ** 2, axis=1) / 2
+    innovation = np.sum(C**2) - np.sum((C @ square) ** 2)
+    decay = -modes.eigenvalue.real
+    rings = (
+        (modes.damping_ratio < _LIGHT)
+        & (power > _PROMINENT * decay * innovation)
+        & (decay * hankel.n_rows > _MANY_DECAYS)
+        & (modes.frequency * hankel.n_rows > _MANY_CYCLES)
+    )
+    # A drift can hide a resonance in the signal, and noise can in its slope.
+    sizes = power, power * modes.frequency**2
+    if any(size[rings].sum() > _STRONG * size.sum() for size in sizes):
+        frequency = modes.frequency[np.argmax(power * rings)] / dt
+        warn(
+            f"X rings at {frequency:.4g} Hz under a random, unmeasured force. The "
+            "model forecasts it, but its eigenvalues_ are not modes: they split, and "
+            "their damping is off. identify_modes finds the modes of ambient "
+            "vibration.",
+            FitWarning,
+        )
+
+
+def check_unforced(n_forcing: int) -> None:
+    """Warn that the eigenvalues of a forced model need not be modes."""
+    if n_forcing:
+        warn(
+            f"The model has n_forcing_={n_forcing}, so its eigenvalues need not be "
+            "modes, and their damping may mean nothing. Use identify_modes.",
+            FitWarning,
+        )
+
+
+def check_linear(closure: object) -> None:
+    """Warn that a linear form leaves the closure out."""
+    if closure is not None:
+        warn(
+            "The linear model leaves out the closure, so it differs from forecast.",
+            ForecastWarning,
+        )
+
+
+def check_history(model: DelayModel, n_rows: int, n_steps: int) -> None:
+    """Warn if the `n_rows` since the last gap don't determine the forecast."""
+    doubt = model.warm_up_doubt(n_rows, n_steps)
+    if doubt > _DOUBT:
+        warn(
+            f"The history is short: a gap leaves {n_rows} row(s) of the {model.span} "
+            f"in a window, so the forecast may be off by {np.sqrt(doubt):.0%} of the "
+            "signal. Interpolate the gap, or forecast from the rows before it.",
+            ForecastWarning,
+        )
 
 
 def _check_order(order: Order, rank: object, n_delays: int) -> None:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 
+from .._core.filters import kept_filters
 from .._numerics.arrays import FloatArray
 from .._numerics.havok.delay_model import Closure
 
@@ -28,10 +29,16 @@ def fit_closure(
     tagged = isinstance(closure, BaseEstimator)
     if len(step) > 1 and not (tagged and get_tags(closure).target_tags.multi_output):
         closure = MultiOutputRegressor(closure)
-    closure.fit(regressors[:, 1:], residuals if len(step) > 1 else residuals[:, 0])
+    with kept_filters():
+        closure.fit(regressors[:, 1:], residuals if len(step) > 1 else residuals[:, 0])
     return closure, sizes
 
 
 def as_function(closure: Any, sizes: FloatArray) -> Closure:
     """Return the map from ``[v, u]`` to the residual that `closure` expects."""
-    return lambda rows: np.reshape(closure.predict(rows), (len(rows), -1)) * sizes
+
+    def residual(rows: FloatArray) -> FloatArray:
+        with kept_filters():
+            return np.reshape(closure.predict(rows), (len(rows), -1)) * sizes
+
+    return residual

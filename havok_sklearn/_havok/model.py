@@ -1,16 +1,27 @@
 """HAVOK: a forced linear model of a time series, in delay coordinates."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.linalg import expm
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import all_or_nothing, check_channels
-from .._core.linear import LinearDynamicalModel, StateSpace
-from .._core.params import check_flag, check_n_steps, check_number
+from .._core.linear import AffineSystem, LinearDynamicalModel, StateSpace
+from .._core.modes import Modes, modes_of_model
+from .._core.params import (
+    Auto,
+    Rank,
+    Threshold,
+    check_flag,
+    check_n_steps,
+    check_number,
+    check_threshold,
+)
 from .._core.readout import apply_readout
+from .._core.stored import State
 from .._embedder import HankelEmbedder
 from .._input import Layout, Record, frame_after, read_future_controls, require_length
 from .._numerics import statespace
@@ -20,13 +31,16 @@ from .._numerics.havok.decomposition import Coordinates, Decomposition
 from .._numerics.havok.delay_model import Closure, DelayModel, compile_all
 from .._numerics.havok.derivatives import Equations
 from .._numerics.havok.dynamics import Dynamics, Regression, assemble, set_up
-from .._numerics.havok.order import Order, choose_order
+from .._numerics.havok.order import Order
+from .._numerics.havok.stability import Stable
 from .._numerics.linalg import one_blas_thread
 from .._projector import SVDProjector, coordinate_names
 from .._regressor import DEFAULT_TOLERANCE, SparseLinearRegressor
 from . import checks
 from .closure import as_function, fit_closure
-from .setup import Settings, Workspace
+from .export import state_space
+from .selection import selection_of
+from .setup import Design, Settings, Workspace
 
 
 class HAVOKModel(LinearDynamicalModel):
@@ -41,18 +55,19 @@ class HAVOKModel(LinearDynamicalModel):
     Parameters
     ----------
     n_delays : int or "auto", default="auto"
-        Samples in a window, the newest included (q). "auto" takes up to a third of a
-        record of damped tones, and a fraction of the correlation time of any other.
+        Samples in a window, the newest included (q). "auto" tries several on the
+        record, and keeps the one that does best over many steps; see `selection_`.
     rank : int, float or {"auto", "elbow", "gavish-donoho"}, default="auto"
-        Coordinates kept, forcing included (r); see :class:`SVDProjector`.
+        Coordinates kept, forcing included (r). "auto" is chosen with the window, and
+        weights each channel by its noise. For the others, see :class:`SVDProjector`.
     threshold : float, array-like of shape (rank,) or "auto", default=0.0
         Coefficients smaller than this, in 1/s, are dropped (μ); see
         :class:`SparseLinearRegressor`.
     tolerance : float, default=1e-4
         The nMAE of a derivative that ``threshold="auto"`` accepts.
     n_forcing : int or "auto", default="auto"
-        Trailing coordinates that are inputs. "auto" is 0 where a closed linear model
-        explains the record or where there are `controls`, and else 1.
+        Trailing coordinates that are inputs. "auto" is 1 for a nonlinear record without
+        `controls`, and else 0.
     lag : int, default=1
         Rows between two samples of a window.
     dt : float, optional
@@ -73,9 +88,12 @@ class HAVOKModel(LinearDynamicalModel):
         The columns of X that are measured inputs, held from one row to the next.
     closure : regressor, optional
         Learns what the linear one-step map leaves over, from the coordinates and
-        controls. `predict`, `score` and `forecast` add it back.
+        controls. `predict`, `score`, `forecast` and `simulate` add it back.
     horizon : int, default=1
         Rows ahead that `predict` and `score` look.
+    stable : bool or "auto", default="auto"
+        True mirrors every growing eigenvalue into a decaying one, and False leaves all
+        as fitted. "auto" keeps growth only where the record shows it.
 
     Attributes
     ----------
@@ -91,6 +109,10 @@ class HAVOKModel(LinearDynamicalModel):
         The leading singular values: `rank_` of them, and some more.
     n_delays_, rank_, n_forcing_ : int
         The values in use.
+    selection_ : dict of ndarray
+        The candidates that an "auto" tried: "params", "param_n_delays", "param_rank",
+        the "test" and its "error", and which was "chosen". It is empty of candidates
+        where window and rank were given.
     threshold_ : ndarray of shape (rank,)
         The threshold of each equation.
     threshold_path_ : dict of ndarray
@@ -134,6 +156,7 @@ class HAVOKModel(LinearDynamicalModel):
     rank_: int
     n_forcing_: int
     closure_: Any
+    projector_: SVDProjector
     _arrays: dict[str, Any]
     _activity: FloatArray
     _closure_sizes: FloatArray
@@ -144,21 +167,22 @@ class HAVOKModel(LinearDynamicalModel):
 
     def __init__(
         self,
-        n_delays: int | str = "auto",
-        rank: int | float | str = "auto",
+        n_delays: int | Auto = "auto",
+        rank: Rank = "auto",
         *,
-        threshold: Any = 0.0,
+        threshold: Threshold = 0.0,
         tolerance: float = DEFAULT_TOLERANCE,
-        n_forcing: int | str = "auto",
+        n_forcing: int | Auto = "auto",
         lag: int = 1,
         dt: float | None = None,
-        derivative: str = "auto",
+        derivative: Literal["auto", "central"] = "auto",
         upsample: int = 1,
         center: bool = True,
         structured: bool = False,
         controls: Any = None,
         closure: Any = None,
         horizon: int = 1,
+        stable: Stable = "auto",
     ) -> None:
         self.n_delays = n_delays
         self.rank = rank
@@ -174,6 +198,7 @@ class HAVOKModel(LinearDynamicalModel):
         self.controls = controls
         self.closure = closure
         self.horizon = horizon
+        self.stable = stable
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -236,9 +261,11 @@ class HAVOKModel(LinearDynamicalModel):
         check_is_fitted(self)
         n_steps = check_n_steps(n_steps, len(self._states))
         history, layout = self._tail, self._layout
+        cut_short = True
         if X is not None:
             record = self._read(X)
             history, layout = record.tail, record.layout
+            cut_short = len(history) < len(record.recordings[-1])
         if not len(history):
             raise ValueError(
                 "The last row of X is a gap, so there is no state to forecast from. "
@@ -251,6 +278,8 @@ class HAVOKModel(LinearDynamicalModel):
         future = read_future_controls(
             controls, n_steps, history[-1, model.controls], labels, layout, self.dt_
         )
+        if cut_short and len(history) < model.span:
+            checks.check_history(model, len(history), n_steps)
         rows = self._bounded(
             lambda x: model.forecast(x, future, self._closure), history
         )
@@ -279,7 +308,7 @@ class HAVOKModel(LinearDynamicalModel):
         def run(x: FloatArray) -> FloatArray:
             if len(x) < model.span:
                 return np.full((len(x), len(self._states)), np.nan)
-            return self._bounded(model.simulate, x)
+            return self._bounded(lambda x: model.simulate(x, self._closure), x)
 
         return self._as_states(record.map(run, len(self._states)), record)
 
@@ -340,8 +369,8 @@ class HAVOKModel(LinearDynamicalModel):
         share = check_number("share", share, exclude_minimum=True, maximum=1)
         if not self.n_forcing_:
             raise ValueError(
-                "events needs a forced model, but n_forcing_ is 0: a closed linear "
-                "model explains the record. To watch for departures, set n_forcing=1."
+                "events needs a forced model, but n_forcing_ is 0. To watch for "
+                "departures from a linear model, fit with n_forcing=1."
             )
         model, last = self._model, slice(len(self.A_) - 1, None)
 
@@ -356,6 +385,46 @@ class HAVOKModel(LinearDynamicalModel):
         if not record.several:
             return events.intervals(record.as_given(active))
         return [events.intervals(part) for part in record.split(active)]
+
+    def modes(self) -> Modes:
+        """Return the oscillating `eigenvalues_` with their shapes and sizes.
+
+        A mode's amplitude is that of a steady tone with its power in the fitted record.
+        There are no standard errors: :func:`identify_modes` gives those.
+
+        Returns
+        -------
+        Modes
+            One entry for each pair of complex eigenvalues, by rising frequency.
+
+        Warns
+        -----
+        FitWarning
+            If the model is forced, so that its eigenvalues need not be modes.
+        """
+        check_is_fitted(self)
+        checks.check_unforced(self.n_forcing_)
+        model, n = self._model, len(self.A_)
+        if self._discrete is None:
+            square = expm(self.A_ * self.dt_)
+        else:
+            square = statespace.square_part(self._discrete)
+        C = model.output_in_units()[:, 1 : 1 + n]
+        if n and not model.controls:
+            # A ring-down is still alive at the oldest sample of a long window.
+            C = self.projector_._decoder[:n, : len(C)].T
+        labels = self._layout["labels"]
+        channels = [labels[j] for j in self._states] if labels else self._states
+        return modes_of_model(square, C, np.eye(n), dt=self.dt_, channels=channels)
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        if version == 1:
+            state = {"stable": "auto", **state}
+            if state.pop("_n_signal", None) is not None:
+                state["_inputs"] = state["_arrays"]["controls"]
+                state["selection_"] = selection_of(None)
+        return state
 
     def _fit_checked(self, settings: Settings, work: Workspace) -> Self:
         """Fit, warn of what the record fails to support, and calibrate `events`."""
@@ -372,46 +441,51 @@ class HAVOKModel(LinearDynamicalModel):
 
     def _fit(
         self, settings: Settings, work: Workspace, *, replay: bool = False
-    ) -> tuple[Order, Coordinates, Regression, Dynamics]:
+    ) -> tuple[Design, Coordinates, Regression, Dynamics]:
         """Run the six steps of the method; `replay` is as for the regressor."""
         # 1. The data.
         record = work.record
         check_channels(self, record, reset=True)
         self.dt_, self._timed = record.dt or 1.0, record.dt is not None
-        self._states, self._horizon = work.states, work.horizon
+        self._states = work.states
+        self._inputs = work.controls
+        self._horizon = work.horizon
         with one_blas_thread():
-            # 2. The Hankel matrix.
-            decomposition = work.decomposition(settings)
+            # 2. The Hankel matrix, and 3. its SVD, cut to a rank.
+            design = work.design(settings)
+            decomposition, order = design.decomposition, design.order
             self.n_delays_ = decomposition.hankel.n_delays
-
-            # 3. Its SVD, cut to a rank.
-            most = work.most_coordinates(settings, decomposition)
-            order = choose_order(decomposition, settings.rank, settings.n_forcing, most)
-            self.rank_, self.n_forcing_ = order.rank, order.n_forcing
-            self._n_signal = order.n_signal
+            self.rank_ = order.rank
+            self.n_forcing_ = order.n_forcing
             coordinates = decomposition.coordinates(
                 order.spectrum, order.rank, order.n_alive
             )
 
             # 4. The derivatives of the coordinates.
-            regression = set_up(decomposition, order, coordinates, settings.scheme)
+            regression = set_up(order, coordinates, settings.scheme)
             self.derivative_error_ = regression.derivative_error
 
             # 5. Their sparse regression on the coordinates.
             rate = self._regress(regression.equations, order, replay)
 
             # 6. The state-space model.
-            dynamics = assemble(rate, regression, order, coordinates.differences)
+            dynamics = assemble(
+                rate, regression, order, coordinates.differences, design.stable
+            )
+            if self.threshold_.any():
+                self.regressor_.coef_ = dynamics.rate / self.dt_
             self._keep_model(decomposition, order, coordinates, dynamics)
             self._keep_steps(decomposition, order, coordinates)
+        self.selection_ = selection_of(design.choice)
         self._keep_data(work, coordinates, dynamics)
         compile_all()
-        return order, coordinates, regression, dynamics
+        return design, coordinates, regression, dynamics
 
     def _regress(self, equations: Equations, order: Order, replay: bool) -> FloatArray:
         """Fit `regressor_`, in seconds, and return its rate in samples."""
-        threshold, dt = self.threshold, self.dt_
-        if np.ndim(threshold) and len(threshold) == order.asked:
+        threshold = check_threshold(self.threshold)
+        dt = self.dt_
+        if isinstance(threshold, np.ndarray) and len(threshold) == order.asked:
             threshold = threshold[: order.rank]
         self.regressor_ = SparseLinearRegressor(
             threshold, fit_intercept=False, tolerance=self.tolerance
@@ -537,15 +611,20 @@ class HAVOKModel(LinearDynamicalModel):
         rows = record.map(lambda x: model.coordinates(x, columns), len(places))
         return record.restore(rows, coordinate_names(places), flat=False)
 
+    def _history(self, X: Any) -> FloatArray:
+        return self._tail if X is None else self._read(X).tail
+
+    def _affine_system(self) -> AffineSystem:
+        checks.check_linear(self.closure_)
+        model = self._model
+        A, B = statespace.split(model.for_measured_controls(model.step), self.rank_)
+        C, D = statespace.split(model.output_in_units(), self.rank_)
+        return AffineSystem(A, B[:, 1:], C, D[:, 1:], B[:, 0], D[:, 0])
+
+    def _state_after(self, history: FloatArray) -> FloatArray:
+        return self._model.next_coordinates(history)
+
     def _state_space(self) -> StateSpace:
-        model, n = self._model, len(self.A_)
-        C, D = statespace.split(model.output_in_units(), n)
-        if self._discrete is not None:
-            A, B = statespace.split(model.for_measured_controls(self._discrete), n)
-            return A, B, C, D, self.dt_
-        A, B, first = self.A_.copy(), self.B_ * self.dt_, 1 + self.n_forcing_
-        if model.controls and n:
-            B[:, first:], D[:, first:] = statespace.interpolating_inputs(
-                A * self.dt_, B[:, first:], C, D[:, first:]
-            )
-        return A, B / self.dt_, C, D, None
+        rate = self.coef_[: len(self.A_)]
+        chosen = self.rank == "auto" and len(self.selection_["error"]) > 0
+        return state_space(self._model, rate, self._discrete, self.dt_, chosen=chosen)

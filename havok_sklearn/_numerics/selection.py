@@ -12,14 +12,16 @@ from .arrays import FloatArray
 MARGIN = 0.02
 
 
-def simplest(errors: Sequence[float], sizes: Sequence[Any]) -> int:
-    """Return the place of the smallest candidate that is within `MARGIN` of the best.
+def simplest(
+    errors: Sequence[float], sizes: Sequence[Any], margin: float = MARGIN
+) -> int:
+    """Return the place of the smallest candidate that is within `margin` of the best.
 
     `errors` are RMS errors over many steps, and NaN or infinite for a run that
     diverged. `sizes` are numbers or tuples; of equal sizes the lower error wins.
     """
     known: FloatArray = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
-    confirmed = np.flatnonzero(known <= (1 + MARGIN) * known.min()).tolist()
+    confirmed = np.flatnonzero(known <= (1 + margin) * known.min()).tolist()
     return min(confirmed, key=lambda place: (sizes[place], known[place]))
 
 

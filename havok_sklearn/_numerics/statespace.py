@@ -8,7 +8,7 @@ one sample to the next. A `rate` gives dv/dt; a `step` gives the next v.
 import numpy as np
 from scipy import linalg
 
-from .arrays import BoolArray, ComplexArray, FloatArray
+from .arrays import ComplexArray, FloatArray
 from .jit import compiled
 
 
@@ -61,34 +61,6 @@ def by_frequency(values: ComplexArray | FloatArray) -> ComplexArray:
     return values[order].astype(np.complex128)
 
 
-def lives_in_noise(vectors: ComplexArray, n_signal: int) -> BoolArray:
-    """Tell which modes take part mostly in coordinates past the first `n_signal`."""
-    shares = np.abs(vectors * np.linalg.pinv(vectors).T)
-    return shares[n_signal:].sum(axis=0) > 0.5 * shares.sum(axis=0)
-
-
-def damp_spurious(square: FloatArray, n_signal: int, n_rows: int) -> FloatArray:
-    """Mirror the growing modes that noise has made into decaying ones.
-
-    Those are the modes that live in the noise, or that grow too little within `n_rows`
-    for the record to show it.
-    """
-    values, vectors = np.linalg.eig(square)
-    in_noise = lives_in_noise(vectors, n_signal)
-    spurious = (values.real > 0) & (in_noise | (values.real * n_rows < 0.1))
-    return square - from_modes(vectors, 2 * values.real * spurious)
-
-
-def without_growth(step: FloatArray) -> FloatArray:
-    """Return a step with its growing modes pulled onto the unit circle."""
-    step = step.copy()
-    values, vectors = np.linalg.eig(square_part(step))
-    square_part(step)[:] += from_modes(
-        vectors, values / np.maximum(np.abs(values), 1) - values
-    )
-    return step
-
-
 def push_gain(rate: FloatArray, n_states: int) -> FloatArray:
     """Return how the states move when the other coordinates miss their forecast.
 
@@ -112,28 +84,6 @@ def forced_step(step: FloatArray, gain: FloatArray) -> FloatArray:
 def growth(square: FloatArray) -> float:
     """Return the logarithm of a step's spectral radius, or 0 if it is stable."""
     return float(np.log(np.abs(np.linalg.eigvals(square)).max(initial=1.0)))
-
-
-def interpolating_inputs(
-    A: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return B and D for inputs that vary between samples, if the model shows they do.
-
-    Reading a smooth input as a held one puts half a sample of lead into the model. It
-    shows as a feedthrough, or as a velocity that jumps with the force, of just the size
-    that linear interpolation explains. Otherwise B and D are returned as they are.
-    """
-    n = len(A)
-    chain = np.eye(3 * n, k=n)
-    chain[:n, :n] = A
-    _, held, ramped = np.hsplit(linalg.expm(chain)[:n], 3)
-    smooth = np.linalg.lstsq(held, B, rcond=None)[0]
-    lead = C @ ramped @ smooth
-    explains_feedthrough = linalg.norm(D - lead) < 0.7 * linalg.norm(lead)
-    explains_jump = linalg.norm(C @ smooth) < 0.3 * linalg.norm(C @ B)
-    if not (explains_feedthrough or explains_jump):
-        return B, D
-    return smooth, D - lead if D.any() else D
 
 
 def run(square: FloatArray, start: FloatArray, drive: FloatArray) -> FloatArray:

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from havok_sklearn import OnlineTimeDelayDMD
+from havok_sklearn import HAVOKModel, OnlineTimeDelayDMD
 
 STATES, CONTROLS = [1, 2], [3, 0]
 MODELS = {
     "online": lambda: OnlineTimeDelayDMD(3, window=300, controls=CONTROLS, dt=0.1),
+    "havok": lambda: HAVOKModel(8, 2, controls=CONTROLS, dt=0.1),
 }
 
 

@@ -7,7 +7,13 @@ import numpy as np
 
 from ..arrays import FloatArray, IntArray
 from ..linalg import power_of_two
-from .products import WindowFilter, transposed_product, window_span, windows
+from .products import (
+    FEW_CHANNELS,
+    WindowFilter,
+    transposed_product,
+    window_span,
+    windows,
+)
 
 MAX_WIDTH = 2**15
 
@@ -27,13 +33,22 @@ def check_width(n_delays: int, n_channels: int, limit: int = MAX_WIDTH) -> None:
         )
 
 
+def _summary(x: FloatArray) -> FloatArray:
+    """Return the least value, the largest and the sum of each channel."""
+    if x.shape[1] > FEW_CHANNELS or len(x) < 256:
+        return np.array([x.min(axis=0), x.max(axis=0), x.sum(axis=0)])
+    # NumPy reduces a long, narrow array far faster by columns.
+    return np.array([[c.min(), c.max(), c.sum()] for c in x.T]).T
+
+
 class Hankel:
     """All complete windows of some segments, one a row.
 
     The rows are those of ``(x - offset) / scale``, less their `mean`. Taking the
     offset off first keeps the digits that a large one would cost, and the scale keeps
     squares within the range of floats. Without `center`, offset and mean are zero.
-    One scale serves all channels unless `by_channel`.
+    The scales are in the proportion of the channels' `noise` where that is given. Else
+    one serves all channels, unless `by_channel`.
     """
 
     def __init__(
@@ -44,6 +59,7 @@ class Hankel:
         *,
         center: bool = True,
         by_channel: bool = False,
+        noise: FloatArray | None = None,
     ) -> None:
         self.n_delays, self.lag, self.center = n_delays, lag, center
         self.span = window_span(n_delays, lag)
@@ -53,18 +69,21 @@ class Hankel:
         self.n_channels = self.segments[0].shape[1]
         self.width = n_delays * self.n_channels
 
-        self.low = np.min([[c.min() for c in x.T] for x in self.segments], axis=0)
-        self.high = np.max([[c.max() for c in x.T] for x in self.segments], axis=0)
+        summaries = np.array([_summary(x) for x in self.segments])
+        self.low = summaries[:, 0].min(axis=0)
+        self.high = summaries[:, 1].max(axis=0)
         self.offset = np.zeros(self.n_channels)
         if center:
-            total = np.sum([[c.sum() for c in x.T] for x in self.segments], axis=0)
-            average = total / sum(map(len, self.segments))
+            average = summaries[:, 2].sum(axis=0) / sum(map(len, self.segments))
             self.offset = np.clip(average, self.low, self.high)
         peak = np.maximum(self.high - self.offset, self.offset - self.low)
         if by_channel:
             self.scale = np.where(peak > 0, peak, 1.0)
         else:
             self.scale = np.full_like(peak, power_of_two(peak.max()))
+        if noise is not None and (known := noise > 0).any():
+            loudest = np.max(peak[known] / noise[known]) or 1.0
+            self.scale = np.where(known, noise * loudest, np.where(peak > 0, peak, 1.0))
 
     @property
     def max_rank(self) -> int:

@@ -12,6 +12,9 @@ from ..arrays import FloatArray
 
 # Up to this many delays a banded matrix product beats the FFT.
 _DIRECT_DELAYS = 160
+# With more channels than this, one plain matrix product for each delay is as fast as
+# either, and needs no memory beyond its result.
+FEW_CHANNELS = 32
 
 
 def window_span(n_delays: int, lag: int) -> int:
@@ -45,6 +48,9 @@ class WindowFilter:
         self.n_delays, self.lag = n_delays, lag
         self.width = weights.shape[1]
         taps = weights.reshape(n_delays, len(weights) // n_delays, self.width)
+        self.taps, self.constant = taps, constant
+        if taps.shape[1] > FEW_CHANNELS:
+            return
         self.direct = causal or n_delays <= _DIRECT_DELAYS
         if self.direct:
             # Each frame gives `hop` rows at once, through a banded matrix.
@@ -72,6 +78,9 @@ class WindowFilter:
 
     def _consecutive(self, x: FloatArray) -> FloatArray:
         n_rows = len(x) - self.n_delays + 1
+        if x.shape[1] > FEW_CHANNELS:
+            terms = (x[d : d + n_rows] @ taps for d, taps in enumerate(self.taps))
+            return sum(terms, self.constant)
         frames = _frames(x, self.frame, self.hop, n_rows)
         padded_rows = len(frames) * self.hop
         if self.direct:
@@ -91,6 +100,8 @@ def transposed_product(
     x: FloatArray, rows: FloatArray, n_delays: int, lag: int
 ) -> FloatArray:
     """Return ``H.T @ rows``, as a correlation summed over frames before its inverse."""
+    if x.shape[1] > FEW_CHANNELS:
+        return np.vstack([x[d * lag :][: len(rows)].T @ rows for d in range(n_delays)])
     frame = min(_fft_frame(n_delays), fft.next_fast_len(len(x), real=True))
     hop = frame - n_delays + 1
     total = np.zeros((x.shape[1], rows.shape[1], frame // 2 + 1), dtype=complex)

@@ -80,6 +80,14 @@ def supported_rank(spectrum: Spectrum, rounding: float) -> Signal:
     return Signal(rank, False)
 
 
+def usable_rank(spectrum: Spectrum, rounding: float) -> int:
+    """Return the listed values before a cliff, or else those above `_DEPTH`."""
+    rank = exact_rank(spectrum, rounding)
+    if rank is None:
+        return int(np.sum(spectrum.values > max(_DEPTH * spectrum.values[0], rounding)))
+    return rank
+
+
 def find_signal(leading: Leading, rounding: float) -> Signal:
     """Return the signal of clean, noisy and chaotic records alike.
 

@@ -13,6 +13,7 @@ from ..hankel.svd import HankelSVD, Spectrum
 from ..hankel.warmup import window_factors
 from ..statespace import square_part
 from .derivatives import Differences, Equations
+from .stability import Stable
 from .subspace import InputOutputSVD
 
 # Windows up to this width keep their whole covariance for the warm-up rows.
@@ -71,8 +72,11 @@ class Decomposition:
         *,
         center: bool,
         widest: int = 0,
+        noise: FloatArray | None = None,
+        stable: Stable = "auto",
     ) -> None:
         self.states, self.controls, self.widest = states, controls, widest
+        self.stable = stable
         level = segments[0][0, states]
         self.is_constant = all(
             (x[-1, states] == level).all() and (x[:, states] == level).all()
@@ -83,10 +87,12 @@ class Decomposition:
         self.svd: HankelSVD | InputOutputSVD
         if controls:
             self.svd = InputOutputSVD(
-                segments, n_delays, states, controls, center=center
+                segments, n_delays, states, controls, center=center, noise=noise
             )
         else:
-            self.svd = HankelSVD(Hankel(segments, n_delays, lag, center=center))
+            self.svd = HankelSVD(
+                Hankel(segments, n_delays, lag, center=center, noise=noise)
+            )
         self.hankel = hankel = self.svd.hankel
 
         peaks = np.maximum(np.abs(hankel.low), np.abs(hankel.high)) / hankel.scale
@@ -174,7 +180,7 @@ class Decomposition:
 
     def _controlled(self, spectrum: Spectrum, rank: int, n_alive: int) -> Coordinates:
         assert isinstance(self.svd, InputOutputSVD)
-        plant = self.svd.plant(n_alive)
+        plant = self.svd.plant(n_alive, self.stable)
         dead = [n_alive + 1] * (rank - n_alive)
         encoder = np.pad(plant.encoder, [(0, 0), (0, len(dead))])
         step = np.pad(np.insert(plant.step, dead, 0, axis=1), [(0, len(dead)), (0, 0)])

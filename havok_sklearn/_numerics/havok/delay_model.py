@@ -87,8 +87,7 @@ class DelayModel:
         self, x: FloatArray, future: FloatArray, closure: Closure | None
     ) -> FloatArray:
         """Return the states after `x`, one row for each of the controls `future`."""
-        last = x[-self.span :]
-        *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
+        v = self._newest(x)
         u = self._inputs(np.vstack([x[-1, self.controls], future]))
         if closure is None:
             drive = _apply(self.step, np.zeros((len(future), len(self.step))), u[:-1])
@@ -100,7 +99,7 @@ class DelayModel:
             path = np.vstack(visited[1:])
         return self._to_units(_apply(self.output, path, u[1:]))
 
-    def simulate(self, x: FloatArray) -> FloatArray:
+    def simulate(self, x: FloatArray, closure: Closure | None) -> FloatArray:
         """Return the states from the first window on, driven by forcing and controls.
 
         The rows before the end of that window are the measured ones.
@@ -112,11 +111,49 @@ class DelayModel:
             if last is not None:
                 start, v = start - 1, np.vstack([last, v])
             u = self._inputs(x[start : span.stop, self.controls])
-            v[1:, :n] = run_driven(self.driven, v[0, :n], v[:, n:], u)
+            if closure is None:
+                v[1:, :n] = run_driven(self.driven, v[0, :n], v[:, n:], u)
+            else:
+                self._run_closed(v, u, closure)
             rows[start : span.stop], last = _apply(self.output, v, u), v[-1]
         self._to_units(rows)
         rows[: self.span - 1] = x[: self.span - 1, self.states]
         return rows
+
+    def next_coordinates(self, x: FloatArray) -> FloatArray:
+        """Return the coordinates one row after `x`, by the linear step alone."""
+        return _apply(self.step, self._newest(x), self._inputs(x[-1:, self.controls]))[
+            0
+        ]
+
+    def warm_up_doubt(self, n_rows: int, n_steps: int) -> float:
+        """Return the share of a forecast's variance that `n_rows` leave open.
+
+        It is 0 where that is within the noise.
+        """
+        known = self.factors[:, -len(self.offset) * ((n_rows - 1) // self.lag + 1) :]
+        gains = score_weights(self.factors, self.noise, self.encoder)
+        open_part = np.linalg.inv(np.eye(len(known)) + known @ known.T / self.noise)
+        covariance = gains.T @ open_part @ gains
+        square = square_part(self.step)
+        output = self.output[:, 1 : 1 + len(square)]
+        moments = output.T @ output
+        worst = 0.0
+        for _ in range(min(n_steps, self.span)):
+            covariance = square @ covariance @ square.T
+            worst = max(worst, float(np.sum(covariance * moments)))
+        if worst <= 4 * self.noise * len(output):
+            return 0.0
+        return min(worst / np.trace(moments), 1.0)
+
+    def control_spectra(self, omegas: FloatArray) -> FloatArray:
+        """Return the fitted controls' power at `omegas`, in radians per row."""
+        shape = len(self.factors), self.n_delays, len(self.offset)
+        taper = np.hanning(self.n_delays + 2)[1:-1]
+        waves = taper * np.exp(1j * np.outer(omegas, np.arange(self.n_delays)))
+        return np.sum(
+            np.abs(waves @ self.factors.reshape(shape)[..., self.controls]) ** 2, axis=0
+        )
 
     def for_measured_controls(self, model: FloatArray) -> FloatArray:
         """Return a map of ``[1, v, u]`` that takes u in measurement units."""
@@ -131,6 +168,12 @@ class DelayModel:
         output *= self.scale[self.states, np.newaxis]
         output[:, 0] += self.offset[self.states]
         return output
+
+    def _newest(self, x: FloatArray) -> FloatArray:
+        """Return the coordinates at the last row of `x`, as one row."""
+        last = x[-self.span :]
+        *_, (_, v) = self._filtered(last, self.encoder, warm_up=len(last) < self.span)
+        return v[-1:]
 
     def _filtered(
         self, x: FloatArray, weights: FloatArray, *, warm_up: bool = True
@@ -173,6 +216,15 @@ class DelayModel:
         if sane.any():
             following[sane] += closure(np.hstack([v, u])[sane])
         return following
+
+    def _run_closed(self, v: FloatArray, u: FloatArray, closure: Closure) -> None:
+        """Overwrite the states of `v` after its first row, under its forcing."""
+        n = len(self.driven)
+        # How the states move when the forcing misses its own forecast.
+        gain = self.driven[:, self.step.shape[1] :]
+        for t in range(len(v) - 1):
+            following = self._advance(v[t : t + 1], u[t : t + 1], closure)[0]
+            v[t + 1, :n] = following[:n] + gain @ (v[t + 1, n:] - following[n:])
 
     def _inputs(self, u: FloatArray) -> FloatArray:
         return (u - self.offset[self.controls]) / self.scale[self.controls]

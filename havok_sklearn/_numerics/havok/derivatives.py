@@ -96,12 +96,18 @@ class Differences:
 
         return Equations(fit.root, fit.rate, fit.fitted, rows, fit.step)
 
+    def step(self, rank: int, *, symmetric: bool) -> FloatArray:
+        """Return the map of `one_step` alone, which spares its logarithm."""
+        return self._map(rank, symmetric).step
+
     def predictor(self, rank: int) -> tuple[FloatArray, FloatArray]:
         """Return the step of least squared error, and the moments of its errors."""
         fit = self._map(rank, symmetric=False)
         return fit.step, fit.errors()
 
-    def driven_error(self, driven: FloatArray) -> float:
+    def driven_error(
+        self, driven: FloatArray, weights: FloatArray | float = 1.0
+    ) -> float:
         """Return the squared error of the states over the longest segment.
 
         `driven` steps them from their first value, with the later coordinates given.
@@ -113,7 +119,10 @@ class Differences:
             for v, u in self._blocks(1, int(np.argmax(self.hankel.counts))):
                 start = v[0, :n] if state is None else state
                 states = run_driven(driven, start, v[:, n:rank], u)
-                error, state = error + np.sum((states - v[1:, :n]) ** 2), states[-1]
+                error, state = (
+                    error + np.sum(weights * (states - v[1:, :n]) ** 2),
+                    states[-1],
+                )
         return float(np.fmin(error, np.inf))
 
     def central(self, rank: int, upsample: int) -> Equations:

@@ -1,23 +1,23 @@
 """From a fitted rate to the steps that forecast and simulate."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from ..arrays import ComplexArray, FloatArray
 from ..statespace import (
     by_frequency,
-    damp_spurious,
     exponential,
     forced_step,
     growth,
     push_gain,
     square_part,
-    without_growth,
 )
 from .decomposition import Coordinates, Decomposition
 from .derivatives import Differences, Equations
-from .order import Order, is_closed
+from .order import Order, chosen_order
+from .stability import Growth, stable_rate, stable_step
 
 # A rate with entries this large, in 1 / samples, is the logarithm of a singular step.
 _WILD = 100
@@ -27,7 +27,7 @@ _WILD = 100
 class Scheme:
     """How derivatives are taken; the fields are the parameters of ``HAVOKModel``."""
 
-    derivative: str
+    derivative: Literal["auto", "central"]
     upsample: int
     structured: bool
 
@@ -62,9 +62,7 @@ class Dynamics:
     discrete: FloatArray | None = None
 
 
-def set_up(
-    decomposition: Decomposition, order: Order, coordinates: Coordinates, scheme: Scheme
-) -> Regression:
+def set_up(order: Order, coordinates: Coordinates, scheme: Scheme) -> Regression:
     """Return the regression for the derivatives of `coordinates`.
 
     Where no closed model explains the record, something other than measurement noise
@@ -76,7 +74,7 @@ def set_up(
         errors = differences.reintegration_errors(scheme.upsample)
         error = errors[: min(order.n_states, order.n_signal)].max(initial=0)
         regression = Regression(equations, float(error))
-    elif is_closed(decomposition, order):
+    elif order.closed:
         regression = Regression(coordinates.one_step(symmetric=True))
     else:
         equations = coordinates.one_step(symmetric=bool(order.n_forcing))
@@ -87,14 +85,20 @@ def set_up(
 
 
 def assemble(
-    rate: FloatArray, regression: Regression, order: Order, differences: Differences
+    rate: FloatArray,
+    regression: Regression,
+    order: Order,
+    differences: Differences,
+    stable: Growth,
 ) -> Dynamics:
     """Return the dynamics of `rate`, the thresholded solution of `regression`."""
     equations, n = regression.equations, order.n_states
     rate = rate.copy()
-    if n > order.n_signal:
-        states = rate[:n, 1 : 1 + n]
-        states[:] = damp_spurious(states, order.n_signal, differences.hankel.n_rows)
+    states = rate[:n, 1 : 1 + n]
+    if stable is True:
+        states[:] = stable_rate(states)
+    elif stable == "unseen" or (stable and n > order.n_signal):
+        states[:] = stable_rate(states, order.n_signal, differences.hankel.n_rows)
 
     exact = exponential(rate) if equations.step is None else equations.step
     step = exact if regression.predictor is None else regression.predictor
@@ -105,7 +109,10 @@ def assemble(
         exact = exponential(rate) if equations.step is None else exact + change
         step = exact if regression.predictor is None else step + change
 
-    eigenvalues = by_frequency(np.linalg.eigvals(rate[:n, 1 : 1 + n]))
+    if stable is True:
+        step = stable_step(step)
+        exact = exact if order.n_forcing else stable_step(exact)
+    eigenvalues = by_frequency(np.linalg.eigvals(states))
     if not order.n_forcing:
         if tame and np.allclose(exponential(rate), exact, atol=1e-6):
             return Dynamics(rate, eigenvalues, step, exact)
@@ -120,7 +127,30 @@ def assemble(
         moments = regression.innovations
         gain = moments[:n, n:] @ np.linalg.pinv(moments[n:, n:])
         candidates.insert(0, forced_step(step, gain))
-    return Dynamics(rate, eigenvalues, step, _steadiest(candidates, differences))
+    if stable is True:
+        driven = stable_step(candidates[0])
+    else:
+        driven = _steadiest(candidates, differences) if stable else candidates[0]
+    return Dynamics(rate, eigenvalues, step, driven)
+
+
+def forced_error(decomposition: Decomposition, rank: int) -> float:
+    """Return the RMS error of the windows under their own forcing, as a share."""
+    order = chosen_order(decomposition, rank - 1, 1, rank, closed=False)
+    if not order.n_forcing:
+        return np.inf
+    coordinates = decomposition.coordinates(order.spectrum, order.rank, order.n_alive)
+    differences = coordinates.differences
+    regression = set_up(order, coordinates, Scheme("auto", 1, structured=False))
+    driven = assemble(
+        regression.equations.rate, regression, order, differences, "auto"
+    ).driven
+    shares = order.spectrum.values[: len(driven)] ** 2 / order.spectrum.energy
+    return float(
+        np.sqrt(
+            differences.driven_error(driven, shares) / differences.hankel.counts.max()
+        )
+    )
 
 
 def _steadiest(candidates: list[FloatArray], differences: Differences) -> FloatArray:
@@ -132,5 +162,5 @@ def _steadiest(candidates: list[FloatArray], differences: Differences) -> FloatA
     if growth(square_part(candidates[0])) * differences.hankel.counts.max() < 3:
         return candidates[0]
     return min(
-        [*candidates, *map(without_growth, candidates)], key=differences.driven_error
+        [*candidates, *map(stable_step, candidates)], key=differences.driven_error
     )

@@ -9,8 +9,8 @@ from ..hankel.rank import (
     Signal,
     apply_rule,
     exact_rank,
-    find_signal,
     supported_rank,
+    usable_rank,
 )
 from ..hankel.svd import Spectrum
 from .decomposition import Decomposition
@@ -19,6 +19,8 @@ from .decomposition import Decomposition
 _MISS = 0.1
 # So few singular values may all be signal, with no floor to compare them to.
 _FEW = 12
+# Brunton et al. (2017) use at most this rank for their chaotic systems.
+_LONGEST_CHAIN = 15
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Order:
     """The size of a model.
 
     `asked` is the rank before any cut, `n_signal` the coordinates that hold signal and
-    `n_alive` those that are more than rounding error. `noise` is the square of the
-    largest singular value of the noise.
+    `n_alive` those that are more than rounding error. The model is `closed` if the
+    signal's coordinates predict themselves, up to their noise.
     """
 
     spectrum: Spectrum
@@ -36,7 +38,7 @@ class Order:
     n_forcing: int
     n_signal: int
     n_alive: int
-    noise: float
+    closed: bool
 
     @property
     def n_states(self) -> int:
@@ -44,57 +46,75 @@ class Order:
         return self.rank - self.n_forcing
 
 
-def choose_order(
+def no_order(decomposition: Decomposition) -> Order:
+    """Return the order of a model without states."""
+    return Order(decomposition.svd.leading(1), 0, 0, 0, 0, 0, closed=False)
+
+
+def given_order(
     decomposition: Decomposition,
     rank: int | float | str,
-    n_forcing: int | str,
+    n_forcing: int | None,
     most: int,
 ) -> Order:
-    """Resolve `rank` and `n_forcing`; a rule's rank is at most `most`."""
-    svd, given = decomposition.svd, n_forcing if isinstance(n_forcing, int) else None
-    if decomposition.is_constant:
-        return Order(svd.leading(1), 0, 0, 0, 0, 0, 0.0)
+    """Resolve a number or a rule; a rule's rank is at most `most`."""
+    svd = decomposition.svd
     if isinstance(rank, int):
-        return _given(decomposition, rank, given)
+        return _given(decomposition, rank, n_forcing)
     most = min(most, MAX_RANK, svd.leading(1).size)
-    if rank == "auto":
-        return _automatic(decomposition, given, most)
     # The elbow counts states: it is the paper's r less its forcing coordinate.
     found = apply_rule(rank, svd.leading, svd.median)
-    extra = (given or 0) * (rank == "elbow")
-    rank = min(max(found + extra, (given or 0) + 1), most) if found else 0
-    return _given(decomposition, rank, given)
+    extra = (n_forcing or 0) * (rank == "elbow")
+    rank = min(max(found + extra, (n_forcing or 0) + 1), most) if found else 0
+    return _given(decomposition, rank, n_forcing)
 
 
-def is_closed(decomposition: Decomposition, order: Order) -> bool:
-    """Tell whether the signal's coordinates predict themselves, up to their noise."""
-    return _is_closed(decomposition, order.spectrum, order.n_signal, order.noise)
-
-
-def _automatic(decomposition: Decomposition, given: int | None, most: int) -> Order:
-    found = find_signal(decomposition.svd.leading, decomposition.rounding)
-    signal = _confirmed(decomposition, decomposition.svd.leading(1), found)
-    n = min(signal.rank, most)
-    spectrum = decomposition.svd.leading(n + (given or 1))
-    if not n:
-        return Order(spectrum, 0, 0, 0, 0, 0, signal.noise)
-    closed = signal.ends and _is_closed(decomposition, spectrum, n, signal.noise)
-    if not closed and spectrum.size > 4:
-        # With every coordinate kept, the forcing would be the record itself.
-        most = min(most, max(spectrum.size - 1, (given or 0) + 1))
-        n = min(n, most)
-    n_forcing = given
-    if n_forcing is None:
-        n_forcing = int(not closed and n > 1 and not decomposition.controls)
-    # A finite signal needs all its coordinates as states. Otherwise the last ones are
-    # the forcing, but the states stay even in number, so as not to split a pair.
-    n_states = n if closed or not n_forcing else max(n - n_forcing, 1)
-    n_states += n_states % 2 * (n_states < n)
-    rank = min(n_states + n_forcing, most)
-    n_signal = min(n if signal.ends else rank, rank)
+def chosen_order(
+    decomposition: Decomposition,
+    n_states: int,
+    n_forcing: int,
+    most: int,
+    *,
+    closed: bool,
+) -> Order:
+    """Return the order of a search's model, as far as this window has room for it."""
+    spectrum = decomposition.svd.leading(n_states + n_forcing)
+    rank = min(n_states + n_forcing, most, spectrum.size)
     n_alive = _alive(decomposition, spectrum, rank)
+    rank = min(rank, n_alive + n_forcing)
+    if not n_states or not n_alive:
+        return no_order(decomposition)
     n_forcing = min(n_forcing, rank - 1)
-    return Order(spectrum, rank, rank, n_forcing, n_signal, n_alive, signal.noise)
+    return Order(
+        spectrum, rank, rank, n_forcing, min(n_states, n_alive), n_alive, closed
+    )
+
+
+def signal_rank(decomposition: Decomposition, most: int) -> int:
+    """Return how many of `most` coordinates stand out from the noise."""
+    return _given(decomposition, most, 0).n_signal
+
+
+def chain_length(decomposition: Decomposition) -> int:
+    """Return how many coordinates a forced model can take from above the noise."""
+    spectrum = decomposition.svd.leading(_LONGEST_CHAIN).leading(_LONGEST_CHAIN + 3)
+    rounding = decomposition.rounding
+    rank = min(usable_rank(spectrum, rounding), supported_rank(spectrum, rounding).rank)
+    return min(rank, _LONGEST_CHAIN)
+
+
+def falls_without_end(decomposition: Decomposition, rank: int = 1) -> bool:
+    """Tell whether the singular values sink past `rank` with no cliff and no noise.
+
+    Those of a clean record do so only if no linear model holds it.
+    """
+    spectrum = decomposition.svd.leading(rank)
+    if exact_rank(spectrum, decomposition.rounding) is not None:
+        return False
+    return bool(
+        spectrum.values[-1] < 1e-5 * spectrum.values[0]
+        or (spectrum.rest < 1e-12 * spectrum.values[0] ** 2 and spectrum.n_unlisted)
+    )
 
 
 def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order:
@@ -107,17 +127,12 @@ def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order
     )
     n_alive = _alive(decomposition, spectrum, min(asked, spectrum.size))
     n_signal = min(n_signal, n_alive)
-    n_forcing = given
-    if n_forcing is None:
-        n_forcing = int(
-            n_signal > 1
-            and not decomposition.controls
-            and not _is_closed(decomposition, spectrum, n_signal, signal.noise)
-        )
+    closed = _is_closed(decomposition, spectrum, n_signal, signal.noise)
+    n_forcing = int(n_signal > 1 and not closed) if given is None else given
     n_forcing *= n_alive > 0
     rank = min(asked, n_alive + n_forcing, spectrum.size)
     n_forcing = min(n_forcing, max(rank - 1, 0))
-    return Order(spectrum, asked, rank, n_forcing, n_signal, n_alive, signal.noise)
+    return Order(spectrum, asked, rank, n_forcing, n_signal, n_alive, closed)
 
 
 def _alive(decomposition: Decomposition, spectrum: Spectrum, rank: int) -> int:

@@ -9,6 +9,8 @@ its singular vectors, and the gains of the inputs from the simulation error.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, linalg
@@ -18,18 +20,36 @@ from ..hankel.gram import LagGram
 from ..hankel.matrix import Hankel
 from ..hankel.svd import Spectrum, dense_spectrum
 from ..linalg import gram_root, triangular_factor
-from ..statespace import from_modes, growth
+from ..statespace import growth, run
+from .stability import Stable, stable_square
 
 MAX_WIDTH = 2000
 # The gains are fitted on stretches of this length, each from its own initial state.
 _STRETCH = 1024
-_MAX_STRETCHES = 64
+_MAX_ROWS = 2**16
+# Growth is kept if it lowers the squared simulation error by this share.
+_SHOWN = 0.05
 
 
 def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
     """Return the span of a past and a future window, and the fewest such pairs."""
     span = 2 * n_delays + 1
     return span, span * n_channels + 1
+
+
+def is_overdetermined(segments: Sequence[FloatArray], n_delays: int) -> bool:
+    """Tell whether there are enough spare pairs for noise to average out."""
+    span, fewest = rows_needed(n_delays, segments[0].shape[1])
+    return sum(max(len(x) - span + 1, 0) for x in segments) >= 1.5 * fewest
+
+
+class _Gains(NamedTuple):
+    """B and D, whether they are unique, and their squared simulation error."""
+
+    B: FloatArray
+    D: FloatArray
+    excited: bool
+    error: float
 
 
 @dataclass(frozen=True)
@@ -58,12 +78,12 @@ class InputOutputSVD:
         controls: list[int],
         *,
         center: bool,
+        noise: FloatArray | None = None,
     ) -> None:
         self.states, self.controls = states, controls
-        self.long = Hankel(segments, 2 * n_delays + 1, center=center, by_channel=True)
-        self.hankel = Hankel(
-            self.long.segments, n_delays, center=center, by_channel=True
-        )
+        embed = partial(Hankel, center=center, by_channel=True, noise=noise)
+        self.long = embed(segments, 2 * n_delays + 1)
+        self.hankel = embed(self.long.segments, n_delays)
         # Squaring costs half the digits, which matters only where there is little
         # noise; and then a sample of the rows says as much as all of them.
         root = gram_root(LagGram(self.long).matrix())
@@ -82,12 +102,10 @@ class InputOutputSVD:
         """Return the median singular value."""
         return float(np.median(self.spectrum.values))
 
-    def plant(self, rank: int) -> Plant:
+    def plant(self, rank: int, stable: Stable) -> Plant:
         """Return the model with `rank` states."""
-        q, c = self.hankel.n_delays, len(self.states)
-        modes = self.spectrum.vectors[:rank].T
-        square, C = _shift_invariance(modes, c), modes[:c]
-        B, D, excited = _input_gains(square, C, self._stretches(square))
+        q = self.hankel.n_delays
+        square, C, (B, D, excited, _) = self._system(rank, _MAX_ROWS, stable)
 
         past = self.root[:, :q].reshape(len(self.root), -1)
         weights = self._observer(square, B, C, D)
@@ -111,6 +129,53 @@ class InputOutputSVD:
             np.column_stack([then - step @ point, step]),
             np.column_stack([means[q - 1, self.states] - output @ point, output]),
             excited,
+        )
+
+    def free_run_residual(
+        self, rank: int, n_rows: int, stable: Stable
+    ) -> tuple[FloatArray, float]:
+        """Return what runs on about `n_rows` inputs miss, and a channel's parameters.
+
+        Each run has the initial state and the offsets that fit it best.
+        """
+        square, C, (B, D, *_) = self._system(rank, n_rows, stable)
+        stretches = self._stretches(square, n_rows, n_rows)
+        powers = _observability(square, C, max(len(y) for y, _ in stretches))
+        parts = []
+        for y, u in stretches:
+            states = run(square, np.zeros(rank), u[:-1] @ B.T)
+            left = y - u @ D.T
+            left[1:] -= states @ C.T
+            left -= left.mean(axis=0)
+            free = (powers[: len(y)] - powers[: len(y)].mean(axis=0)).reshape(
+                y.size, rank
+            )
+            start = np.linalg.lstsq(free, left.ravel(), rcond=1e-13)[0]
+            parts.append(left - (free @ start).reshape(y.shape))
+        return np.vstack(parts), (C.size + B.size + len(parts) * (rank + len(C))) / len(
+            C
+        )
+
+    def _system(
+        self, rank: int, n_rows: int, stable: Stable
+    ) -> tuple[FloatArray, FloatArray, _Gains]:
+        """Return A, C and the gains, with growth only as `stable` allows."""
+        c = len(self.states)
+        modes = self.spectrum.vectors[:rank].T
+        C = modes[:c]
+        # The shift invariance of the singular vectors.
+        fitted = np.linalg.lstsq(modes[:-c], modes[c:], rcond=None)[0]
+        square = stable_square(fitted) if stable else fitted
+        if square is not fitted and stable == "auto":
+            stretches = self._stretches(fitted, min(n_rows, 4 * _STRETCH), _STRETCH)
+            growing, mirrored = (
+                _input_gains(each, C, stretches).error for each in (fitted, square)
+            )
+            square = fitted if growing < (1 - _SHOWN) * mirrored else square
+        return (
+            square,
+            C,
+            _input_gains(square, C, self._stretches(square, n_rows, _STRETCH)),
         )
 
     def _observer(
@@ -162,16 +227,18 @@ class InputOutputSVD:
         left = np.linalg.norm(unplanned - known @ projection)
         return float(left / (np.linalg.norm(outputs) or 1.0))
 
-    def _stretches(self, square: FloatArray) -> list[tuple[FloatArray, FloatArray]]:
+    def _stretches(
+        self, square: FloatArray, n_rows: int, longest: int
+    ) -> list[tuple[FloatArray, FloatArray]]:
         """Return outputs and inputs of stretches too short for `square` to blow up."""
         rise = max(growth(square), 1e-9)
-        length = max(int(min(_STRETCH, 8 / rise)), self.long.span)
+        length = max(int(min(longest, 8 / rise)), self.long.span)
         pieces = [
             piece
             for x in self.long.segments
             for piece in np.array_split(x, max(len(x) // length, 1))
         ]
-        stride = -(-sum(map(len, pieces)) // (_STRETCH * _MAX_STRETCHES))
+        stride = -(-sum(map(len, pieces)) // n_rows)
         normalised = map(self.long.normalise, pieces[::stride])
         return [(x[:, self.states], x[:, self.controls]) for x in normalised]
 
@@ -179,21 +246,6 @@ class InputOutputSVD:
 def _range(matrix: FloatArray, floor: float) -> FloatArray:
     left, values, _ = linalg.svd(matrix, full_matrices=False, check_finite=False)
     return left[:, values > floor]
-
-
-def _shift_invariance(modes: FloatArray, n_outputs: int) -> FloatArray:
-    """Return the map from `modes` to themselves one sample on.
-
-    A mode that grows by less than it misfits is noise, and is made to decay.
-    """
-    before, after = modes[:-n_outputs], modes[n_outputs:]
-    square = np.linalg.lstsq(before, after, rcond=None)[0]
-    values, vectors = np.linalg.eig(square)
-    misfit = np.linalg.norm((after - before @ square) @ vectors, axis=0)
-    rise = (np.abs(values) - 1) * np.linalg.norm(before @ vectors, axis=0)
-    spurious = (rise > 0) & (rise < 3 * misfit)
-    mirrored = values / np.where(spurious, np.abs(values) ** 2, 1.0)
-    return square + from_modes(vectors, mirrored - values)
 
 
 def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray:
@@ -216,8 +268,8 @@ def _input_gains(
     square: FloatArray,
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
-) -> tuple[FloatArray, FloatArray, bool]:
-    """Return the B and D of least simulation error, and whether they are unique.
+) -> _Gains:
+    """Return the B and D of least simulation error.
 
     D is zero unless it lowers that error by more than chance would.
     """
@@ -251,4 +303,5 @@ def _input_gains(
     B, D = np.vsplit(gains[first:].reshape(-1, n_inputs), [rank])
     responses = root[first:-1, first:-1]
     floor = 1e-9 * np.abs(root[:, first:-1]).max()
-    return B, D, bool(np.all(linalg.svdvals(responses) > floor)) or not rank
+    excited = bool(np.all(linalg.svdvals(responses) > floor)) or not rank
+    return _Gains(B, D, excited, float(with_d if earned else without))

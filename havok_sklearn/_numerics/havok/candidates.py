@@ -1,0 +1,135 @@
+"""The windows and ranks that the automatic choices propose, and their record."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..arrays import FloatArray
+from ..selection import simplest
+from .decomposition import Decomposition
+from .stability import Stable
+
+# The longest delay vector that is proposed; its SVD takes some 50 ms.
+WIDTH = 4096
+# With many channels or short segments, a window may still be this long.
+_SHORT = 8
+# More coordinates than this are no small model.
+MOST_RANK = 125
+
+
+class Candidate(NamedTuple):
+    """A model that was tried. Errors of one `test` can be compared."""
+
+    n_delays: int
+    rank: int
+    test: Literal["free run", "forecast", "simulate"]
+    error: float
+    grows: bool = False
+
+
+@dataclass
+class Trials:
+    """What all candidates for one record share, and those that have been tried.
+
+    A window has at least `fewest` delays, and `fits` tells whether some segments have
+    the rows for it. `n_channels` is the record's, which sets the cost of the final fit.
+    `margin` is the share by which the error of a free run varies by chance.
+    """
+
+    states: list[int]
+    controls: list[int]
+    lag: int
+    center: bool
+    fewest: int
+    n_channels: int
+    fits: Callable[[int, Sequence[FloatArray]], bool]
+    stable: Stable
+    margin: float
+    tried: list[Candidate] = field(default_factory=list)
+
+    def decompose(self, segments: Sequence[FloatArray], n_delays: int) -> Decomposition:
+        """Return the decomposition of segments that are in units of their noise."""
+        noise = np.zeros(segments[0].shape[1])
+        noise[self.states] = 1
+        return Decomposition(
+            segments,
+            n_delays,
+            self.lag,
+            self.states,
+            self.controls,
+            center=self.center,
+            noise=noise,
+        )
+
+    def most(self, decomposition: Decomposition) -> int:
+        """Return the highest rank that leaves more equations than unknowns."""
+        hankel = decomposition.hankel
+        return max(hankel.n_rows - len(hankel.counts) - 1 - len(self.controls), 0)
+
+
+def pick(candidates: Sequence[Candidate], margin: float) -> Candidate:
+    """Return the shortest window, and then the lowest rank, that will do."""
+    sizes = [(each.n_delays, each.rank) for each in candidates]
+    return candidates[simplest([each.error for each in candidates], sizes, margin)]
+
+
+def longest_window(
+    trials: Trials, segments: Sequence[FloatArray], parts: int = 3, width: int = WIDTH
+) -> int:
+    """Return the delays in one of `parts` parts of a typical segment, cost allowing.
+
+    Many short segments have the rows for a longer window than any of them alone.
+    """
+    lengths = np.sort([len(x) for x in segments])[::-1]
+    typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
+    spans = np.arange(1, 3 * _SHORT * trials.lag)
+    rows = np.maximum(lengths[:, np.newaxis] - spans, 0).sum(axis=0)
+    pooled = spans[rows >= np.maximum(2 * parts * spans, lengths.sum() / 8)].max(
+        initial=0
+    )
+    n_delays = max(typical // parts, pooled) // trials.lag
+    affordable = max(width // trials.n_channels, _SHORT)
+    longer = range(trials.fewest + 1, min(n_delays, affordable) + 1)
+    return trials.fewest + bisect_left(
+        longer, True, key=lambda q: not trials.fits(q, segments)
+    )
+
+
+def climb(values: FloatArray, most: int, error: Callable[[int], float]) -> int:
+    """Return a rank up to `most` of low `error`, which remembers its answers.
+
+    It starts from the three widest gaps between the singular values, and goes from gap
+    to gap in both directions until two in a row are no better.
+    """
+    padded = np.maximum(np.append(values, values[-1:] / 2), 1e-300)
+    gaps = np.append(0.0, padded[:most] / padded[1 : most + 1])
+    # The highest comes first, as its moments serve the others.
+    widest = sorted(np.argsort(-gaps)[:3].tolist(), reverse=True)
+    best = min([*widest, 0], key=error)
+    for direction, patience in (1, 2), (-1, 1):
+        rank, misses = best, 0
+        while misses < patience:
+            near = rank + direction * np.arange(1, 1 + max(2, rank // 6))
+            near = near[(near > 0) & (near <= most)]
+            if not len(near):
+                break
+            rank = int(near[np.argmax(gaps[near])])
+            misses = 0 if error(rank) < error(best) else misses + 1
+            best = min(best, rank, key=error)
+    return best
+
+
+def excerpt(segments: Sequence[FloatArray], budget: int) -> list[FloatArray]:
+    """Return the first `budget` rows, but for segments too short to matter."""
+    shortest = min(max(map(len, segments)) // 8, budget // 8)
+    if sum(map(len, segments)) <= budget:
+        return list(segments)
+    taken = []
+    for x in segments:
+        if budget > shortest and len(x) >= shortest:
+            taken.append(x[:budget])
+            budget -= len(x)
+    return taken

@@ -1,0 +1,146 @@
+"""What autoregression tells of a record: its noise, and what is left in a residual."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.linalg import solve_toeplitz
+
+from ..arrays import FloatArray, IntArray
+from ..selection import MARGIN, simplest
+
+# Twelve lags predict six modes, so what they leave over is mostly noise.
+_LAGS = 12
+# The noise of this many rows is known to 1%.
+_ROWS = 4096
+# No channel counts as cleaner than this share of its peak. Below it the residual is
+# the regression's own shortfall, and says nothing of the sensor.
+_CLEANEST = 1e-4
+# Lags that take the colour out of noise, and too few to predict a sum of modes.
+_COLOUR = 3
+# An error below this share of the signal is as good as none.
+_EXACT = 1e-11
+# The lags in which structure is sought: colour, resonances and seasons.
+_MEMORIES = 4, 32, 256
+_CHUNK = 2**21
+
+
+def channel_noise(
+    segments: Sequence[FloatArray], states: list[int], controls: list[int]
+) -> FloatArray:
+    """Return what each state's own past and the controls leave of it, as an RMS.
+
+    It is 0 for the controls and for constant states.
+    """
+    lags, parts = _regression_rows(segments, 1 + len(controls))
+    level = parts[0][0]
+    peak = np.max([np.abs(x - level).max(axis=0) for x in segments], axis=0)
+    moving = peak > 8 * np.finfo(float).eps * np.abs(level)
+    unit = np.where(moving, peak, np.inf)
+
+    def lagged(columns: list[int]) -> FloatArray:
+        scaled = [(x[:, columns] - level[columns]) / unit[columns] for x in parts]
+        rows = np.concatenate([sliding_window_view(x, lags + 1, 0) for x in scaled])
+        return rows - rows.mean(axis=0)
+
+    inputs = lagged(controls)
+    count = len(inputs)
+    basis = np.linalg.qr(inputs.reshape(count, -1))[0]
+    noise = np.zeros(len(level))
+    size = max(_CHUNK // (count * (lags + 1)), 1)
+    for first in range(0, len(states), size):
+        columns = states[first : first + size]
+        own = lagged(columns).transpose(1, 0, 2)
+        if controls:
+            own = own - basis @ (basis.T @ own)
+        gram = own.transpose(0, 2, 1) @ own / count + 1e-13 * np.eye(lags + 1)
+        left = np.linalg.cholesky(gram)[:, -1, -1]
+        noise[columns] = np.hypot(left, _CLEANEST) * peak[columns] * moving[columns]
+    return noise
+
+
+def _regression_rows(
+    segments: Sequence[FloatArray], n_series: int
+) -> tuple[int, list[FloatArray]]:
+    """Return the most lags that leave four rows a coefficient, and `_ROWS` rows."""
+    lengths = np.array([len(x) for x in segments])
+    lags = _LAGS
+    while lags and np.maximum(lengths - lags, 0).sum() < 4 * n_series * (lags + 1):
+        lags -= 1
+    share = max(_ROWS / lengths.sum(), 1 / len(segments))
+    usable = [x[:_ROWS] for x in segments if len(x) > lags]
+    return lags, usable[:: max(int(1 / share), 1)][:_ROWS]
+
+
+def whitened_variance(residual: FloatArray, order: int) -> FloatArray:
+    """Return what an autoregression of `order` leaves of each column's mean square.
+
+    The Yule–Walker equations count the first rows too, where fast modes live.
+    """
+    n = len(residual)
+    columns = np.ascontiguousarray(residual.T)
+    products = [
+        np.vecdot(columns[:, k:], columns[:, : n - k]) for k in range(order + 1)
+    ]
+    ages = np.arange(order + 1)
+    toeplitz = np.transpose(products)[:, np.abs(ages - ages[:, np.newaxis])] / n
+    toeplitz += (1e-9 * toeplitz[:, :1, :1] + 1e-300) * np.eye(order + 1)
+    return np.linalg.cholesky(toeplitz)[:, -1, -1] ** 2
+
+
+def structure(residual: FloatArray) -> float:
+    """Return the mean square of what the past of a residual predicts, chance aside."""
+    n = len(residual)
+    orders = np.unique(np.minimum(_MEMORIES, n // 8))
+    # A χ² of as many degrees of freedom as lags, and four of its deviations.
+    chance = (orders + 4 * np.sqrt(2 * orders)) / n
+    left = _unpredicted(residual, orders) / np.maximum(1 - chance, 0.1)
+    return float(max(np.mean(residual**2) - left.min(), 0))
+
+
+def memory(segments: Sequence[FloatArray], orders: Sequence[int], lag: int) -> int:
+    """Return the lowest of `orders` past which longer autoregressions gain nothing."""
+    x = np.vstack([x - x.mean(axis=0) for x in segments])
+    errors = _unpredicted(x, lag * np.array(orders)) * np.exp(
+        2 * np.array(orders) / len(x)
+    )
+    return orders[simplest(errors, orders, margin=MARGIN / 4)]
+
+
+def _unpredicted(x: FloatArray, orders: IntArray) -> FloatArray:
+    """Return the mean square that one Yule–Walker fit to all channels leaves."""
+    size = fft.next_fast_len(len(x) + orders.max() + 1, real=True)
+    power = np.sum(np.abs(fft.rfft(x, size, axis=0)) ** 2, axis=1)
+    products = fft.irfft(power, size) / x.size
+    products[0] += 1e-9 * products[0] + 1e-300
+    left = np.full(len(orders), products[0])
+    for place in np.flatnonzero(orders):
+        following = products[1 : orders[place] + 1]
+        left[place] -= following @ solve_toeplitz(products[: orders[place]], following)
+    return left
+
+
+def likelihood_error(
+    residual: FloatArray, spread: FloatArray, n_gains: float, n_poles: int
+) -> float:
+    """Return the whitened RMS of a residual over `spread`, raised for its parameters.
+
+    The channels count by their geometric mean, as in a likelihood with a variance for
+    each. The `n_gains` linear parameters of a channel cost 3 each: Akaike's 2, and more
+    because they gain more than that from coloured noise. A pole can pick among as many
+    frequencies as there are rows, and so costs twice the logarithm of that.
+    """
+    n = len(residual)
+    if n_gains >= n:
+        return np.inf
+    moving = spread > 0
+    variance = whitened_variance(
+        residual[:, moving] / spread[moving], min(_COLOUR, n // 16)
+    )
+    # Channels that share their noise, as copies do, are no separate witnesses.
+    units = residual / (np.linalg.norm(residual, axis=0) + 1e-300)
+    witnesses = max(len(variance) ** 2 / (np.sum((units.T @ units) ** 2) + 1e-300), 1)
+    penalty = 3 * n_gains / (n - n_gains)
+    penalty += 2 * n_poles * np.log(n) / (n * min(witnesses, len(variance)))
+    return float(np.exp((np.mean(np.log(variance + _EXACT**2)) + penalty) / 2))
