@@ -41,6 +41,10 @@ _LONGEST_WARM_UP = 128
 _BATCH = 2**22
 
 
+class NoErrorsError(ValueError):
+    """A model has no errors to take a standard deviation from."""
+
+
 class Forecaster(NamedTuple):
     """A fitted model, on arrays in measurement units with the columns of X.
 
@@ -160,7 +164,7 @@ class Bands:
         ages = table["ages"]
         by_age = interpolate(ages, table["predict"], np.arange(1, ages[-1] + 1))
         if np.isnan(table["predict"]).any():
-            raise ValueError(
+            raise NoErrorsError(
                 "return_std needs rows to measure errors on, but no fitted row has "
                 "both a full window and a target. Fit on a longer record."
             )
@@ -172,7 +176,7 @@ class Bands:
     def _usable_table(self) -> ErrorTable:
         table = self.table
         if table is None:
-            raise ValueError(
+            raise NoErrorsError(
                 "return_std needs errors on the fitted rows, and this model has none: "
                 "it was stored by havok_sklearn 0.1, or its record is too short. Refit "
                 "it, on more rows than one window."

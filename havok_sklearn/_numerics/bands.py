@@ -34,7 +34,7 @@ def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
     `seen` and `unseen` are errors on the same rows, of a model that was fitted to them
     and of one that was not. What the rows have in common cancels in the ratio, so few
     of them suffice. The excess variance falls as 1 / rows fitted (Akaike's final
-    prediction error), so it shrinks to the `share` of the model's rows that the other had.
+    prediction error), so it is multiplied by the second model's `share` of the rows.
     """
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         excess = (rms(unseen) / rms(seen)) ** 2 - 1

@@ -7,7 +7,8 @@ import numpy as np
 from .._core.params import Auto
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray
-from .._numerics.sindy.ladder import LONGEST_JUDGED, run_lengths
+from .._numerics.sindy.delay_map import DelayMap
+from .._numerics.sindy.ladder import LONGEST_JUDGED, STRESS, run_lengths
 from .._numerics.sindy.runs import DIVERGED, Runs, Segments, rms, spread_blocks
 from .._numerics.sindy.terms import Terms
 from ..exceptions import FitWarning, ForecastWarning
@@ -91,11 +92,23 @@ def check_equilibrium(drift: float) -> None:
         )
 
 
-def check_bounded(rows: FloatArray, limits: FloatArray) -> None:
-    """Warn if `rows` lie far outside the least and greatest fitted states, `limits`."""
-    low, high = limits
+def check_run(fitted: DelayMap, states: FloatArray, controls: FloatArray) -> None:
+    """Warn of a run that diverges, or whose saturating controls are far too large."""
+    window = fitted.terms.window
+    for control in fitted.held.tolist():
+        low, high = fitted.limits[:, control]
+        values = controls[:, window.controls.index(control)]
+        farthest = values[np.argmax(np.abs(values - (low + high) / 2))]
+        if abs(2 * farthest - low - high) > STRESS * (high - low):
+            warn(
+                f"The control in column {control} reaches {farthest:.3g}, but was "
+                f"fitted from {low:.3g} to {high:.3g}. It is taken to saturate at "
+                "those limits; to be sure, fit on a record that covers it.",
+                ForecastWarning,
+            )
+    low, high = fitted.limits[:, window.states]
     reach = 1e6 * np.where(high > low, high - low, np.abs(high) + 1)
-    wild = ~((rows >= low - reach) & (rows <= high + reach)).all(axis=1)
+    wild = ~((states >= low - reach) & (states <= high + reach)).all(axis=1)
     if wild.any():
         warn(
             f"The model diverges: by its row {np.argmax(wild)} the output is more than "

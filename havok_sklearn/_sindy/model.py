@@ -1,5 +1,6 @@
 """A sparse nonlinear map from the delays of a record to its next state."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -36,9 +37,9 @@ from .._input import (
 )
 from .._numerics.arrays import BoolArray, FloatArray
 from .._numerics.linalg import one_blas_thread
-from .._numerics.sindy.delay_map import DelayMap
+from .._numerics.sindy.delay_map import DelayMap, saturating_controls
 from .._numerics.sindy.ladder import fit_to_all
-from .._numerics.sindy.runs import Segments
+from .._numerics.sindy.runs import EXACT, Segments
 from .._numerics.sindy.terms import Monomials
 from . import checks
 from .library import (
@@ -69,7 +70,8 @@ class DelaySINDy(DynamicalModel):
         Samples in a window, the newest included. "auto" tries 1 to 32.
     degree : int or "auto", default="auto"
         The degree of the polynomials. "auto" tries 1 to 9, with and without products
-        of different variables.
+        of different variables. A control that it finds to saturate counts as at the
+        edge of its fitted range when it lies beyond.
     threshold : float or "auto", default="auto"
         A term is dropped if its RMS, times its coefficient, is less than this share
         of the state's standard deviation. So it depends on no units.
@@ -160,6 +162,32 @@ class DelaySINDy(DynamicalModel):
         self.horizon = horizon
         self.dt = dt
 
+    def __sklearn_clone__(self) -> Self:
+        # Some of pysindy's libraries don't keep their parameters, and can't be cloned.
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), library=None)
+        fresh: Self = super(DelaySINDy, bare).__sklearn_clone__()
+        fresh.library = copy.deepcopy(self.library)
+        return fresh
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of the `library`, if it tells them.
+
+        Returns
+        -------
+        dict
+            The parameters by name.
+        """
+        try:
+            return dict(super().get_params(deep))
+        except AttributeError:
+            return dict(super().get_params(deep=False))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # y is read off a forecast, and a table of independent rows has none.
@@ -200,9 +228,13 @@ class DelaySINDy(DynamicalModel):
             chosen = search.choose()
             terms, support = trials.sparsest(chosen)
             coef = fit_to_all(terms, support, segments, refined=settings.refine)
-            self._map = DelayMap(terms, coef, origin, scale)
             checks.check_fit(terms, coef, segments)
 
+        held = saturating_controls(terms, coef, segments)
+        if settings.degree != "auto" or chosen.error <= EXACT:
+            # These powers are the user's, or the plant's own.
+            held = held[:0]
+        self._map = DelayMap(terms, coef, origin, scale, _limits(record), held)
         self.selection_ = search.table(chosen)
         self.threshold_ = chosen.threshold
         self._keep_equations(trials, chosen.structure, settings)
@@ -228,7 +260,9 @@ class DelaySINDy(DynamicalModel):
         """
         record = self._read(X)
         ahead = partial(_predict, self._map, self.embedder_, self._horizon)
-        states = record.map(lambda x: self._bounded(ahead(x)), len(self._states))
+        states = record.map(
+            lambda x: self._checked(ahead(x), x[:, self._controls]), len(self._states)
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             mean = self._as_output(apply_readout(self._readout, states), record)
         if not check_flag("return_std", return_std):
@@ -281,7 +315,7 @@ class DelaySINDy(DynamicalModel):
         last = history[-1, self._controls]
         plan = read_future_controls(controls, n_steps, last, labels, layout, self.dt_)
         rows = _forecast(self._map, self.embedder_, [history], plan[np.newaxis])[0]
-        mean = frame_after(self._bounded(rows), layout, self._states, self.dt_)
+        mean = frame_after(self._checked(rows, plan), layout, self._states, self.dt_)
         if not check_flag("return_std", return_std):
             return mean
         std = self._bands.of_forecast(history, n_steps)
@@ -312,7 +346,7 @@ class DelaySINDy(DynamicalModel):
             if len(x) > n_delays:
                 plans = x[np.newaxis, n_delays:][:, :, self._controls]
                 rows[n_delays:] = self._map.forecast(x[np.newaxis, :n_delays], plans)[0]
-            return self._bounded(rows)
+            return self._checked(rows, x[:, self._controls])
 
         return self._as_states(record.map(run, len(self._states)), record)
 
@@ -329,7 +363,7 @@ class DelaySINDy(DynamicalModel):
             The oscillating eigenvalues of the linearised map, without standard errors.
         """
         check_is_fitted(self)
-        A, drift = self._map.at_rest(self._rest, self._range)
+        A, drift = self._map.at_rest(self._rest)
         checks.check_equilibrium(drift)
         n_states = len(self._states)
         C = np.eye(len(A))[-n_states:] * self._map.scale[self._states, np.newaxis]
@@ -434,7 +468,7 @@ class DelaySINDy(DynamicalModel):
         self._target = None if target is None else target.layout
         self._layout = record.layout
         self._tail = record.tail[-n_delays:].copy()
-        self._rest, self._range = self._map.rest_and_range(segments)
+        self._rest = self._map.near_rest(segments)
         self._moments = self._map.state_moments(segments)
 
         sample = Sample.of(
@@ -457,9 +491,9 @@ class DelaySINDy(DynamicalModel):
         width = len(self._states if self._readout is None else self._readout["level"])
         return record.map(model.predict, width)
 
-    def _bounded(self, rows: FloatArray) -> FloatArray:
-        checks.check_bounded(rows, self._range[:, self._states])
-        return rows
+    def _checked(self, states: FloatArray, controls: FloatArray) -> FloatArray:
+        checks.check_run(self._map, states, controls)
+        return states
 
     def _channel_names(self, given: Any) -> list[str]:
         check_is_fitted(self)
@@ -490,6 +524,11 @@ class DelaySINDy(DynamicalModel):
                 self._library, window, arrays["scale"], arrays.pop("terms")
             )
             self._map = DelayMap(terms, **arrays)
+
+
+def _limits(record: Record) -> FloatArray:
+    rows = np.vstack(record.segments)
+    return np.array([rows.min(axis=0), rows.max(axis=0)])
 
 
 def _warm_up(embedder: HankelEmbedder, x: FloatArray) -> FloatArray:

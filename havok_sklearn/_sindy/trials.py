@@ -113,7 +113,8 @@ class Trials:
             )
             if not np.isfinite(whole.factor).all():
                 raise ValueError(
-                    f"Some terms of {library!r} are NaN or infinite on the rows of X."
+                    f"Some terms of the {type(library).__name__} are NaN or infinite "
+                    "on the rows of X."
                 )
             self._problems[structure] = Problem(terms, whole, fitted)
         return self._problems[structure]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, IntArray
 from .runs import Segments, spread_blocks
-from .terms import Terms
+from .terms import Monomials, Terms
 
 # Values of paths that are held at once.
 _BATCH = 2**20
@@ -20,12 +20,18 @@ _NEUTRAL = 1e-8
 
 @dataclass(frozen=True)
 class DelayMap:
-    """The next states are ``coef @ terms``, of samples ``(x - origin) / scale``."""
+    """The next states are ``coef @ terms``, of samples ``(x - origin) / scale``.
+
+    `limits` holds the least and the greatest sample of each fitted channel. The
+    controls listed in `held` count as at their limit when they lie beyond it.
+    """
 
     terms: Terms
     coef: FloatArray
     origin: FloatArray
     scale: FloatArray
+    limits: FloatArray
+    held: IntArray
 
     def forecast(self, windows: FloatArray, plans: FloatArray) -> FloatArray:
         """Return the states after each window, of shape (windows, steps, states).
@@ -38,6 +44,9 @@ class DelayMap:
         paths = np.zeros((n_runs, window.n_delays + n_steps, window.n_channels))
         paths[:, : window.n_delays] = windows
         paths[:, window.n_delays :, window.controls] = plans
+        paths[:, :, self.held] = np.clip(
+            paths[:, :, self.held], *self.limits[:, self.held]
+        )
         paths -= self.origin
         paths /= self.scale
         rows = np.arange(n_runs * paths.shape[1]).reshape(n_runs, -1)
@@ -69,17 +78,13 @@ class DelayMap:
             estimates[first : first + size] = self.forecast(windows, plans)[:, -1]
         return estimates
 
-    def rest_and_range(self, segments: Segments) -> tuple[FloatArray, FloatArray]:
-        """Return a row near a record's rest, and its least and greatest rows.
-
-        The row has the mean states, and controls of 0 where their range holds that.
-        """
-        values = segments.values
-        figures = [values.mean(axis=0), values.min(axis=0), values.max(axis=0)]
-        rest, low, high = np.array(figures) * self.scale + self.origin
+    def near_rest(self, segments: Segments) -> FloatArray:
+        """Return a record's mean row, with controls of 0 where their range holds 0."""
+        row = segments.values.mean(axis=0) * self.scale + self.origin
         controls = list(self.terms.window.controls)
-        rest[controls] *= (low[controls] > 0) | (high[controls] < 0)
-        return rest, np.array([low, high])
+        low, high = self.limits[:, controls]
+        row[controls] *= (low > 0) | (high < 0)
+        return row
 
     def state_moments(self, segments: Segments) -> FloatArray:
         """Return the covariance of a record's windows of the states."""
@@ -88,20 +93,18 @@ class DelayMap:
         past = window.variables(segments.values, rows)[:, window.fed_back]
         return np.atleast_2d(np.cov(past, rowvar=False))
 
-    def at_rest(
-        self, start: FloatArray, limits: FloatArray
-    ) -> tuple[FloatArray, float]:
+    def at_rest(self, start: FloatArray) -> tuple[FloatArray, float]:
         """Return the state matrix at an equilibrium, and how far the map moves there.
 
         Newton's method seeks the equilibrium from the row `start`, whose controls it
-        keeps, and stays near the range `limits`. The matrix advances a window of the
+        keeps, and stays near the `limits`. The matrix advances a window of the
         states, in units of `scale`.
         """
         window = self.terms.window
         states = list(window.states)
         n = len(states)
         path = np.tile((start - self.origin) / self.scale, (window.n_delays + 1, 1))
-        low, high = ((limits - self.origin) / self.scale)[:, states]
+        low, high = ((self.limits - self.origin) / self.scale)[:, states]
         margin = (high - low) / 2
         last = np.array([window.n_delays])
         for _ in range(_NEWTON_STEPS):
@@ -116,3 +119,21 @@ class DelayMap:
             )
         shift = np.eye(n * (window.n_delays - 1), n * window.n_delays, n)
         return np.vstack([shift, slopes]), float(np.abs(drift).max())
+
+
+def saturating_controls(terms: Terms, coef: FloatArray, segments: Segments) -> IntArray:
+    """Return the controls whose powers above 3 outweigh their linear terms at the peak.
+
+    Such powers stand in for a saturation. They cancel each other within the fitted
+    range, and explode just outside it, where the plant does nothing new.
+    """
+    window = terms.window
+    found = []
+    if isinstance(terms, Monomials):
+        peaks = np.abs(segments.values).max(axis=0)[window.channels]
+        sizes = np.abs(coef).max(axis=0) * np.prod(peaks**terms.powers, axis=1)
+        for control in window.controls:
+            power = terms.powers[:, window.channels == control].sum(axis=1)
+            if sizes[power > 3].sum() > sizes[power == 1].sum():
+                found.append(control)
+    return np.array(found, dtype=np.intp)

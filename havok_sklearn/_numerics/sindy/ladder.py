@@ -15,6 +15,8 @@ from .terms import Monomials, Terms
 
 # Each run is a good start for the next longer one.
 _LENGTHS = (1, 8, 64, 512, 4096)
+# A library that is not compiled takes a millisecond for each step of a run.
+_SLOW_LENGTHS = (1, 32)
 # Longer runs would be too few to judge a candidate by.
 LONGEST_JUDGED = 512
 # The last fit takes as many rows as this many multiplications a step allow, a tenth
@@ -24,7 +26,7 @@ _LEAST_ROWS = 2**13
 _FINAL_TOLERANCE = 5e-4
 # The peaks of two records of one kind differ by up to this factor. A map that diverges
 # under controls so much larger counts as having the error times `_FRAGILE`.
-_STRESS = 1.3
+STRESS = 1.3
 _FRAGILE = 3.0
 
 
@@ -37,9 +39,8 @@ class Fit(NamedTuple):
 
 def run_lengths(terms: Terms, longest: int) -> list[int]:
     """Return the lengths of runs, up to the first that reaches `longest`."""
-    # A library that is not compiled takes a Python call for each step of a run.
-    longest = min(longest, _LENGTHS[-1] if isinstance(terms, Monomials) else 64)
-    return list(_LENGTHS[: np.searchsorted(_LENGTHS, longest) + 1])
+    lengths = _LENGTHS if isinstance(terms, Monomials) else _SLOW_LENGTHS
+    return list(lengths[: np.searchsorted(lengths, longest) + 1])
 
 
 def climb(
@@ -123,7 +124,7 @@ def _escapes(terms: Terms, coef: FloatArray, runs: Runs) -> bool:
         return False
     path = runs.path.copy()
     centre = path[:, controls].mean(axis=0)
-    path[:, controls] = centre + _STRESS * (path[:, controls] - centre)
+    path[:, controls] = centre + STRESS * (path[:, controls] - centre)
     return bool(
         np.abs(replace(runs, path=path).errors(terms, coef)[1]).max() >= DIVERGED
     )

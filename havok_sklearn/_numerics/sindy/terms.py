@@ -65,7 +65,7 @@ class Monomials:
 
     @property
     def sizes(self) -> FloatArray:
-        """The different variables in each term; a linear one, being safe, counts half."""
+        """The different variables in each term. A linear term is safe: it counts ½."""
         linear = self.powers.sum(axis=1) <= 1
         return np.where(linear, 0.5, np.count_nonzero(self.powers, axis=1))
 
