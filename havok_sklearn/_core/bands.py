@@ -28,6 +28,8 @@ from .warn import held_warnings, warn
 
 # The newest values of a record that are kept for the calibration: half a megabyte.
 _KEPT_VALUES = 2**16
+# Of a wide record too, each twin is judged on some dozens of rows.
+_FEWEST_ROWS = 256
 # The first twin shows what a long time without a refit costs, and the second is nearly
 # as good as the model.
 _FITTED_SHARES = (0.5, 0.75)
@@ -87,22 +89,12 @@ class Sample:
     horizon: int
     share: float = 1.0
 
-    @classmethod
-    def of(
-        cls,
-        record: Record,
-        target: Record | None,
-        states: Sequence[int],
-        controls: Sequence[int],
-        span: int,
-        horizon: int,
-    ) -> Self:
-        """Copy the end of a record."""
-        y = None if target is None else target.stacked()
-        targets = None if y is None else [y[rows] for rows in record.spans]
-        whole = cls(record.segments, targets, states, controls, span, horizon)
-        wanted = max(_KEPT_VALUES // record.n_channels, 4 * (span + horizon), _ORIGINS)
-        return whole.between(max(whole.n_rows - wanted, 0), whole.n_rows)
+    def newest(self) -> Self:
+        """Return a copy of as many of the newest rows as a calibration needs."""
+        n_rows = self.n_rows
+        fewest = max(4 * (self.span + self.horizon), _FEWEST_ROWS)
+        wanted = max(_KEPT_VALUES // self.segments[0].shape[1], fewest)
+        return self.between(max(n_rows - wanted, 0), n_rows)
 
     @property
     def n_rows(self) -> int:
@@ -189,6 +181,14 @@ class Bands:
                 ForecastWarning,
             )
         return table
+
+
+def targets_of(record: Record, target: Record | None) -> list[FloatArray] | None:
+    """Return the y of each segment of a record, if there is a y."""
+    if target is None:
+        return None
+    y = target.stacked()
+    return [y[rows] for rows in record.spans]
 
 
 def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | None:

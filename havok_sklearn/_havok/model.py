@@ -8,6 +8,7 @@ from scipy.linalg import expm
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.bands import Bands
 from .._core.base import all_or_nothing, check_channels
 from .._core.linear import AffineSystem, LinearDynamicalModel, StateSpace
 from .._core.modes import Modes, modes_of_model
@@ -37,6 +38,7 @@ from .._numerics.linalg import one_blas_thread
 from .._projector import SVDProjector, coordinate_names
 from .._regressor import DEFAULT_TOLERANCE, SparseLinearRegressor
 from . import checks
+from .bands import lazy_bands
 from .closure import as_function, fit_closure
 from .export import state_space
 from .selection import selection_of
@@ -159,6 +161,7 @@ class HAVOKModel(LinearDynamicalModel):
     projector_: SVDProjector
     _arrays: dict[str, Any]
     _activity: FloatArray
+    _bands: Bands
     _closure_sizes: FloatArray
     _discrete: FloatArray | None
     _layout: Layout
@@ -225,23 +228,37 @@ class HAVOKModel(LinearDynamicalModel):
         """
         return self._fit_checked(Settings.of(self), Workspace(self, X, y))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Forecast `horizon` rows ahead of each row, from that row's past alone.
 
         Parameters
         ----------
         X : array-like of shape (n_samples,) or (n_samples, n_channels), or list
             One recording, or a list of them.
+        return_std : bool, default=False
+            Whether to return the standard deviation of the error too.
 
         Returns
         -------
-        array, frame or list, like X
+        mean : array, frame or list, like X
             Row t estimates ``y[t]``; by default, the states at ``t + horizon``.
+        std : array, frame or list, like X
+            With `return_std`, the standard deviation of each error, noise included.
         """
         record = self._read(X)
-        return self._as_output(self._scored_estimate(record, None, warn=True), record)
+        mean = self._as_output(self._scored_estimate(record, None, warn=True), record)
+        if not check_flag("return_std", return_std):
+            return mean
+        return mean, self._as_output(self._bands.of_predict(record), record)
 
-    def forecast(self, n_steps: int, X: Any = None, controls: Any = None) -> Any:
+    def forecast(
+        self,
+        n_steps: int,
+        X: Any = None,
+        controls: Any = None,
+        *,
+        return_std: bool = False,
+    ) -> Any:
         """Return the states that follow the last row of X.
 
         Parameters
@@ -252,11 +269,15 @@ class HAVOKModel(LinearDynamicalModel):
             The history. By default, the data last fitted.
         controls : array-like of shape (n_steps, n_controls), optional
             The controls at each forecast row. By default the last ones are held.
+        return_std : bool, default=False
+            Whether to return the standard deviation of the error too.
 
         Returns
         -------
-        array or frame of n_steps rows, like X
+        mean : array or frame of n_steps rows, like X
             The states in measurement units, with the index of a frame continued.
+        std : array or frame of n_steps rows, like X
+            With `return_std`, the standard deviation of each error, noise included.
         """
         check_is_fitted(self)
         n_steps = check_n_steps(n_steps, len(self._states))
@@ -283,7 +304,11 @@ class HAVOKModel(LinearDynamicalModel):
         rows = self._bounded(
             lambda x: model.forecast(x, future, self._closure), history
         )
-        return frame_after(rows, layout, self._states, self.dt_)
+        mean = frame_after(rows, layout, self._states, self.dt_)
+        if not check_flag("return_std", return_std):
+            return mean
+        std = self._bands.of_forecast(history, n_steps)
+        return mean, frame_after(std, layout, self._states, self.dt_)
 
     def simulate(self, X: Any) -> Any:
         """Run the model from X's first window, driven by X's forcing and controls.
@@ -417,6 +442,17 @@ class HAVOKModel(LinearDynamicalModel):
         channels = [labels[j] for j in self._states] if labels else self._states
         return modes_of_model(square, C, np.eye(n), dt=self.dt_, channels=channels)
 
+    def _stored_state(self) -> State:
+        state = super()._stored_state()
+        if "_bands" in state:
+            state["_bands"] = self._bands.table
+        return state
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        if "_arrays" in state:
+            self._bands = Bands(state.get("_bands"))
+
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
         if version == 1:
@@ -430,6 +466,7 @@ class HAVOKModel(LinearDynamicalModel):
         """Fit, warn of what the record fails to support, and calibrate `events`."""
         fit = self._fit(settings, work)
         checks.check_fit(work, settings, *fit)
+        self._bands = lazy_bands(self, work, fit[0])
         if self.n_forcing_:
             coordinates = fit[1]
             last = coordinates.encoder[:, len(self.A_) - 1 :]

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.bands import Bands, Forecaster, Sample, calibrate
+from .._core.bands import Bands, Forecaster, Sample, calibrate, targets_of
 from .._core.base import all_or_nothing, check_channels, input_names
 from .._core.model import DynamicalModel
 from .._core.modes import Modes, modes_of_model
@@ -471,9 +471,14 @@ class DelaySINDy(DynamicalModel):
         self._rest = self._map.near_rest(segments)
         self._moments = self._map.state_moments(segments)
 
-        sample = Sample.of(
-            record, target, self._states, self._controls, n_delays, self._horizon
-        )
+        sample = Sample(
+            record.segments,
+            targets_of(record, target),
+            self._states,
+            self._controls,
+            n_delays,
+            self._horizon,
+        ).newest()
         fitted = self._map
         forecaster = partial(_forecaster, self.embedder_, self._horizon, self._readout)
 

@@ -1,19 +1,25 @@
 """A forecast over the measurement."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from .._havok import HAVOKModel
+from .._core.bands import NoErrorsError
+from .._core.base import final_step
+from .._core.model import DynamicalModel
+from .._core.params import check_number, refuse
+from .._core.scoring import future_states
+from .._input import Record, read_record, read_target, split_columns
 from .._numerics.arrays import FloatArray
-from .._online import OnlineTimeDelayDMD
 from ._display import BLUE, COMPACT, Display, check_index, fitted, time_unit
 
 
 @dataclass(eq=False)
 class ForecastDisplay(Display):
-    """A forecast over the measurement, with the histogram of its errors beside it.
+    """A forecast and its band over the measurement, beside a histogram of errors.
 
     After `plot`, the histogram's axes are in ``histogram_ax_``.
 
@@ -29,6 +35,10 @@ class ForecastDisplay(Display):
         The unit of time.
     label : str, default="forecast"
         The forecast's entry in the legend.
+    std : ndarray of shape (n_samples,), optional
+        The standard deviation of the forecast's error. Without it there is no band.
+    coverage : float, default=0.9
+        The share of normal errors that the band holds.
     """
 
     time: FloatArray
@@ -38,6 +48,8 @@ class ForecastDisplay(Display):
     unit: str = "measurement units"
     time_unit: str = "s"
     label: str = "forecast"
+    std: FloatArray | None = None
+    coverage: float = 0.9
 
     _size = (9.0, 3.4)
 
@@ -50,6 +62,7 @@ class ForecastDisplay(Display):
         *,
         channel: int = 0,
         unit: str = "measurement units",
+        coverage: float | None = 0.9,
         ax: Any = None,
     ) -> Self:
         """Draw the forecasts that ``score`` judges: `horizon` rows ahead of each row.
@@ -57,7 +70,8 @@ class ForecastDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted HAVOKModel, or an OnlineTimeDelayDMD, whose backtest is drawn.
+            A fitted dynamical model. Of an OnlineTimeDelayDMD, the backtest is drawn,
+            within the band of the model as it stands.
         X : array-like, or list of recordings
             The record.
         y : array-like, optional
@@ -66,6 +80,8 @@ class ForecastDisplay(Display):
             The state, or column of y, to show.
         unit : str, default="measurement units"
             Its unit, for the axes.
+        coverage : float or None, default=0.9
+            The share of the errors that the band is to hold; None draws no band.
         ax : matplotlib Axes, optional
             Where to draw.
 
@@ -74,21 +90,35 @@ class ForecastDisplay(Display):
         ForecastDisplay
             The display.
         """
-        model, X = fitted(cls, estimator, (HAVOKModel, OnlineTimeDelayDMD), X)
-        record, truth, estimate = model._aligned(X, y)
+        coverage = _check_coverage(coverage)
+        model, X = final_step(estimator, X, until=(DynamicalModel,))
+        fitted(cls, model, (DynamicalModel,))
+        # This also refuses a y that doesn't go with the model.
+        score = model.score(X, y)
+        horizon = final_step(model)[0].horizon
+        record = read_record(X)
+        truth, labels = _targets(model, record, y, horizon)
         j = check_index("channel", channel, truth.shape[1])
-        names = (
-            model._target["labels"] if model._target else record.labels(model._states)
-        )
-        ahead, clock = model._horizon * model.dt_, time_unit(model)
+
+        live = hasattr(model, "backtest")
+        forecast = model.backtest(X, y) if live else model.predict(X)
+        std = None
+        # A model that was stored without its errors is still drawn.
+        with suppress(NoErrorsError):
+            if coverage:
+                std = _column(model.predict(X, return_std=True)[1], record, j)
+        ahead = horizon * model.dt_
+        clock = time_unit(model)
         return cls(
             ahead + model.dt_ * np.arange(len(truth)),
             truth[:, j],
-            estimate[:, j],
-            name=names[j] if names and isinstance(names[j], str) else f"x{j}",
+            _column(forecast, record, j),
+            name=labels[j] if labels and isinstance(labels[j], str) else f"x{j}",
             unit=unit,
             time_unit=clock,
-            label=f"forecast, {ahead:.3g} {clock} ahead",
+            label=f"forecast, {ahead:.3g} {clock} ahead, R² {score:.3g}",
+            std=std,
+            coverage=coverage or cls.coverage,
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
@@ -97,8 +127,19 @@ class ForecastDisplay(Display):
         ax.margins(x=0, y=0.15)
         ax.set_ylim(ax.get_ylim())
         ax.plot(self.time, self.forecast, color=BLUE, lw=0.9, label=self.label)
+        if self.std is not None:
+            reach = ndtri((1 + self.coverage) / 2) * self.std
+            ax.fill_between(
+                self.time,
+                self.forecast - reach,
+                self.forecast + reach,
+                color=BLUE,
+                alpha=0.2,
+                lw=0,
+                label=f"{100 * self.coverage:g}% band",
+            )
         ax.set(xlabel=f"time [{self.time_unit}]", ylabel=f"{self.name} [{self.unit}]")
-        ax.legend(ncols=2, loc="upper right", **COMPACT)
+        ax.legend(ncols=3, loc="upper right", **COMPACT)
 
         self.histogram_ax_ = side = ax.inset_axes([1.035, 0, 0.2, 1])
         errors = self.forecast - self.measured
@@ -116,3 +157,29 @@ class ForecastDisplay(Display):
         side.yaxis.set(ticks_position="right", label_position="right")
         side.locator_params(axis="x", nbins=3, prune="lower")
         side.set(xlabel="rows [%]", ylabel=f"error [{self.unit}]")
+
+
+def _check_coverage(value: Any) -> float | None:
+    coverage = check_number("coverage", value, exclude_minimum=True, options=[None])
+    if coverage is not None and coverage >= 1:
+        refuse("coverage", value, "a share below 1", "None")
+    return coverage
+
+
+def _targets(
+    model: Any, record: Record, y: Any, horizon: int
+) -> tuple[FloatArray, list[Any] | None]:
+    """Return what each row of a record is to forecast, and the columns' labels."""
+    if y is not None:
+        target = read_target(y, record)
+        return target.stacked(), target.layout["labels"]
+    names = getattr(model, "feature_names_in_", record.names)
+    states, _ = split_columns(model.controls, record.n_channels, names)
+    return future_states(record, states, horizon), record.labels(states)
+
+
+def _column(rows: Any, record: Record, j: int) -> FloatArray:
+    """Return one column of a result in any container, for the rows of `record`."""
+    parts = rows if isinstance(rows, list) else [rows]
+    columns = [np.asarray(part).reshape(len(part), -1)[:, j] for part in parts]
+    return record.select(np.concatenate(columns))

@@ -99,6 +99,25 @@ class DelayModel:
             path = np.vstack(visited[1:])
         return self._to_units(_apply(self.output, path, u[1:]))
 
+    def forecasts(
+        self, histories: list[FloatArray], plans: FloatArray, closure: Closure | None
+    ) -> FloatArray:
+        """Do `forecast` for many histories at once, which a closure is fast for."""
+        v = np.empty((len(histories), len(self.step)))
+        for row, x in zip(v, histories, strict=True):
+            if len(x) == self.span:
+                window = (x[:: self.lag] - self.offset) / self.scale
+                row[:] = (window.ravel() - self.mean) @ self.encoder
+            else:
+                row[:] = self._newest(x)[0]
+        u = self._inputs(np.array([x[-1, self.controls] for x in histories]))
+        rows = np.empty((*plans.shape[:2], len(self.states)))
+        for step in range(plans.shape[1]):
+            v = self._advance(v, u, closure) if closure else _apply(self.step, v, u)
+            u = self._inputs(plans[:, step])
+            rows[:, step] = _apply(self.output, v, u)
+        return self._to_units(rows)
+
     def simulate(self, x: FloatArray, closure: Closure | None) -> FloatArray:
         """Return the states from the first window on, driven by forcing and controls.
 
