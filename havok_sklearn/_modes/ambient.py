@@ -69,9 +69,7 @@ def ambient_modes(
         damping_ratio_std=np.array([pole.damping_std for pole in modes]),
         explained=min(explained, 1.0),
     )
-    return (
-        replace(result, harmonics=harmonics) if hasattr(result, "harmonics") else result
-    )
+    return replace(result, harmonics=harmonics)
 
 
 def _what_is_left(harmonics: FloatArray, band: tuple[float, float] | None) -> str:

@@ -16,19 +16,21 @@ _DRIFT = 0.05
 
 
 def is_peak(pole: Pole) -> bool:
-    """Tell whether a pole stands above chance, and makes a symmetric peak of 2 dB."""
-    return pole.evidence > 1 and abs(pole.skew) < np.pi / 4 and pole.prominence > 1.6
+    """Tell whether a pole stands above chance, and makes a symmetric peak of 1 dB."""
+    return pole.evidence > 1 and abs(pole.skew) < np.pi / 4 and pole.prominence > 1.3
 
 
 def is_tone(pole: Pole) -> bool:
     """Tell a steady tone, such as a machine's, from a mode that random forces drive.
 
-    A tone either shows no damping, or wanders in frequency at a steady power.
+    A tone either keeps its phase, as no mode with a clear damping would, or wanders
+    in frequency at a steady power.
     """
     undamped = pole.decays < 1 or pole.damping < 3 * pole.damping_std
     # A random mode shows its full fluctuation only over many time constants.
     steady = pole.fluctuation < 0.5 * pole.decays / (abs(pole.decays) + 10)
-    return (undamped and pole.coherence > 0.8) or steady
+    coherent = pole.coherence > 0.8 and (undamped or pole.fading < 0.2)
+    return coherent or steady
 
 
 def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]:

@@ -13,9 +13,10 @@ from stochastic subspace identification.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import fft, linalg
 
 from ..arrays import ComplexArray, FloatArray, IntArray
 from ..hankel.gram import LagGram
@@ -57,6 +58,8 @@ class Pole:
         The spectrum along its shape, over the higher of the valleys on its two sides.
     coherence : float
         How much of its phase it keeps for a quarter of the record: 1 for a tone.
+    fading : float
+        How much of it a random mode with this damping would keep.
     fluctuation : float
         The variance of its power over the squared mean: 1 if random, 0 for a tone.
     decays : float
@@ -73,6 +76,7 @@ class Pole:
     skew: float
     prominence: float
     coherence: float
+    fading: float
     fluctuation: float
     decays: float
     activity: FloatArray
@@ -93,9 +97,8 @@ def band_poles(band: Band, low: float, high: float, min_order: int = 0) -> list[
     values = np.log(z) / band.step
     wanted = (low < abs(values)) & (abs(values) < high)
     wanted &= abs(values.real) < MAX_DAMPING * abs(values)
-    return [
-        windows.measure(z[k], ahead[:, k], behind[:, k]) for k in np.flatnonzero(wanted)
-    ]
+    poles = map(windows.measure, z[wanted], ahead.T[wanted], behind.T[wanted])
+    return [pole for pole in poles if pole.damping < MAX_DAMPING]
 
 
 def _chance(width: int, lags: int) -> int:
@@ -153,14 +156,13 @@ class _Windows:
             [np.arange(s.start + lags, s.stop - lags) for s in spans]
         )
         self.parts = np.arange(len(self.now)) * _PARTS // len(self.now)
-        self.longest = max(s.stop - s.start for s in spans) - 2 * lags
+        self.far = max(max(s.stop - s.start for s in spans) // 4 - lags // 2, 1)
         self.chance = _chance(self.width, lags) / len(self.now)
         hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
         self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
         self.moments += np.kron(np.eye(2 * lags + 1), _FLOOR * basis.T @ basis)
         # Just above rounding error, which a huge drift lifts above that floor.
         self.moments += 1e-12 * self.moments.max() * np.eye(len(self.moments))
-        self.whitener = _whitener(self.moments, slice((lags + 1) * self.width))
 
     def realise(
         self, min_order: int
@@ -171,7 +173,7 @@ class _Windows:
         """
         size = self.lags * self.width
         future = _whitener(self.moments, slice(size, 2 * size))
-        past = self.whitener[:size, :size]
+        past = _whitener(self.moments, slice(size))
         cross = future @ self.moments[size : 2 * size, :size] @ past.T
         left, correlations, right = linalg.svd(cross)
         order = max(np.sum(correlations**2 > -np.expm1(-self.chance)), min_order)
@@ -201,6 +203,7 @@ class _Windows:
         )
 
         energy = abs(past) ** 2
+        activity = np.bincount(self.parts, abs(_narrowed(past, z, 1)) ** 2)
         shape = self._regress(past, z, 1)
         gain = self._regress(future, z, -1)
         power = shape @ gain / (z * np.sum(abs(shape) ** 2))
@@ -212,10 +215,11 @@ class _Windows:
             evidence=self._evidence(future, past),
             skew=float(np.angle(power)),
             prominence=self._prominence(z, shape),
-            coherence=self._coherence(past),
+            coherence=self._coherence(z, past),
+            fading=float(np.exp(min(value.real, 0) * band.step * self.far)),
             fluctuation=energy.var() / energy.mean() ** 2,
             decays=-value.real * band.step * len(now),
-            activity=np.bincount(self.parts, energy),
+            activity=np.asarray(activity, dtype=np.float64),
         )
 
     def _refine(
@@ -234,16 +238,13 @@ class _Windows:
         as the two differ by more than chance (Hausman's test), and takes its errors,
         which are the wider ones.
         """
-        from scipy.signal import lfilter  # slow to import
-
         left = following / z - future
-        decay = max(-np.log(abs(z)), 1 / len(past))
-        narrow = lfilter([1], [1, -np.exp(-_NARROW * decay - 1j * np.angle(z))], past)
+        narrow = _narrowed(past, z, _NARROW)
         narrow /= np.sum(future * narrow)
         shift = np.sum(left * narrow)
         terms = (left - shift * future) * narrow
         chance = np.sum(_scatter(terms - left * past / len(past), self.parts) ** 2)
-        return shift * max(1 - chance / (abs(shift) ** 2 or 1.0), 0), terms
+        return shift * np.maximum(1 - chance / (abs(shift) ** 2 or 1.0), 0), terms
 
     def _evidence(self, future: ComplexArray, past: ComplexArray) -> float:
         """Return how far the two coordinates of a pole correlate beyond chance.
@@ -279,32 +280,51 @@ class _Windows:
         real, imaginary = weights.view(np.float64).reshape(-1, 2).T @ self.band.samples
         return (real + 1j * imaginary) / len(series)
 
-    def _coherence(self, past: ComplexArray) -> float:
+    def _coherence(self, z: complex, past: ComplexArray) -> float:
         """Return how much of its phase a coordinate keeps over a quarter of a span."""
 
         def correlation(lag: int) -> float:
             unbroken = self.now[lag:] - self.now[:-lag] == lag
             return abs(np.mean((past[lag:] * past[:-lag].conj())[unbroken]))
 
-        far = max(self.longest // 4, 1)
         # Past the window's length, the noise in the coordinate has no part in it.
-        near = correlation(min(self.lags, far))
-        return correlation(far) / max(near, 0.3 * np.mean(abs(past) ** 2))
+        near = min(self.lags, self.far)
+        energy = np.mean(abs(past) ** 2)
+        start = np.clip(correlation(near) / abs(z) ** near, 0.3 * energy, energy)
+        return float(correlation(self.far) / start)
 
     def _prominence(self, z: complex, shape: ComplexArray) -> float:
-        """Return the height of the peak at `z`, with the other shapes filtered out.
+        """Return the height of the peak at `z`, along its shape, less its own scatter.
 
-        The spectrum is that of an autoregression on the past, ``1 / (φ* S⁻¹ φ)``.
+        The height is read off the record, since models ripple beside a cliff.
         """
-        innovation = self.whitener[-self.width :].reshape(self.width, -1, self.width)
-        taps = innovation @ (shape @ self.basis)
-        half_width = max(-np.log(abs(z)), np.pi / (2 * self.lags))
-        steps = np.linspace(-4, 4, 33)
-        angles = np.clip(np.angle(z) + half_width * steps, 0, np.pi)
-        waves = np.exp(1j * np.outer(np.arange(self.lags + 1), angles))
-        level = 1 / np.sum(abs(taps @ waves) ** 2, axis=0)
-        valley = max(level[steps < 0].min(), level[steps > 0].min())
-        return float(level[len(steps) // 2] / valley)
+        weights = (shape @ self.basis).conj()
+        summed = np.cumsum(abs(self.transform @ weights) ** 2)
+        per_radian = len(self.samples) / (2 * np.pi)
+        half_width = max(-np.log(abs(z)) * per_radian, 3)
+        peak = np.angle(z) * per_radian
+        # The means over half-power bands, out to where a mode's has fallen by 14 dB.
+        centres = peak + min(6 * half_width, peak / 2) * np.linspace(-1, 1, 13)
+        ends = np.rint(centres + half_width * np.array([[-1], [1]])).astype(int)
+        ends = np.clip(ends, [[0], [1]], [[len(summed) - 2], [len(summed) - 1]])
+        level = (summed[ends[1]] - summed[ends[0]]) / (ends[1] - ends[0])
+        valley = max(level[:6].min(), level[7:].min(), 1e-300)
+        return float(level[6] / (valley * (1 + 2 / np.sqrt(half_width))))
+
+    @cached_property
+    def transform(self) -> ComplexArray:
+        """The Fourier transform of the samples, tapered so that drift doesn't leak."""
+        from scipy.signal.windows import tukey  # slow to import
+
+        return fft.rfft(self.samples.T * tukey(len(self.samples), 0.2)).T
+
+
+def _narrowed(past: ComplexArray, z: complex, widths: float) -> ComplexArray:
+    """Pass a coordinate through a filter that is `widths` times as wide as its peak."""
+    from scipy.signal import lfilter  # slow to import
+
+    decay = widths * max(-np.log(abs(z)), 1 / len(past))
+    return np.asarray(lfilter([1], [1, -np.exp(-decay - 1j * np.angle(z))], past))
 
 
 def _whitener(moments: FloatArray, part: slice) -> FloatArray:
