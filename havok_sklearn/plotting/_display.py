@@ -9,8 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.base import final_step
 from .._core.extras import import_extra
 from .._core.params import is_integer, refuse
+from .._havok import HAVOKModel
+from .._online import OnlineTimeDelayDMD
+from .._sindy import DelaySINDy
 
-BLUE, RED, GREY = "#1f5fa8", "#c8372d", "#8c8c8c"
+MODELS = (HAVOKModel, OnlineTimeDelayDMD, DelaySINDy)
+
+BLUE = "#1f5fa8"
+RED = "#c8372d"
+ORANGE = "#e08a00"
+GREY = "#8c8c8c"
 COMPACT = {"frameon": False, "fontsize": "small", "handlelength": 1, "columnspacing": 1}
 
 
@@ -49,8 +57,8 @@ def fitted(
 ) -> tuple[Any, Any]:
     """Return the fitted estimator of one of `kinds` within `estimator`, and its X."""
     outer = getattr(estimator, "best_estimator_", estimator)
-    model, X = final_step(outer, X)
-    if X is None and isinstance(outer, Pipeline):
+    model, X = final_step(outer, X, until=kinds)
+    if X is None and isinstance(outer, Pipeline) and not isinstance(model, kinds):
         model = next(
             (step for _, step in outer.steps if isinstance(step, kinds)), model
         )

@@ -8,9 +8,8 @@ import numpy as np
 from .._havok import HAVOKModel
 from .._numerics.arrays import ComplexArray, FloatArray
 from .._online import OnlineTimeDelayDMD
-from ._display import BLUE, GREY, RED, Display, fitted, time_unit
-
-_MODELS = (HAVOKModel, OnlineTimeDelayDMD)
+from .._sindy import DelaySINDy
+from ._display import BLUE, GREY, MODELS, RED, Display, fitted, time_unit
 
 
 @dataclass(eq=False)
@@ -47,7 +46,7 @@ class StateSpaceDisplay(Display):
         StateSpaceDisplay
             The display.
         """
-        model, _ = fitted(cls, estimator, _MODELS)
+        model, _ = fitted(cls, estimator, (HAVOKModel, OnlineTimeDelayDMD))
         unit = f"1/{time_unit(model)}" if isinstance(model, HAVOKModel) else "per step"
         return cls(model.A_, model.B_, unit).plot(ax)
 
@@ -103,7 +102,8 @@ class EigenvaluesDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted HAVOKModel or OnlineTimeDelayDMD.
+            A fitted HAVOKModel or OnlineTimeDelayDMD. Of a DelaySINDy, those of its
+            ``modes()`` are drawn.
         reference : array-like of complex, optional
             Eigenvalues to compare with, such as the true ones.
         ax : matplotlib Axes, optional
@@ -114,9 +114,14 @@ class EigenvaluesDisplay(Display):
         EigenvaluesDisplay
             The display.
         """
-        model, _ = fitted(cls, estimator, _MODELS)
+        model, _ = fitted(cls, estimator, MODELS)
         known = None if reference is None else np.asarray(reference, dtype=complex)
-        return cls(model.eigenvalues_, known, time_unit(model)).plot(ax)
+        if isinstance(model, DelaySINDy):
+            upper = model.modes().eigenvalue
+            values = np.concatenate([upper, upper.conj()])
+        else:
+            values = model.eigenvalues_
+        return cls(values, known, time_unit(model)).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = self.eigenvalues[np.isfinite(self.eigenvalues)]

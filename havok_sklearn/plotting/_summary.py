@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._havok import HAVOKModel
-from .._online import OnlineTimeDelayDMD
 from ._attractor import AttractorDisplay
 from ._decomposition import DelayModesDisplay, SingularValuesDisplay
-from ._display import Display, fitted
+from ._display import MODELS, Display, fitted
 from ._forecast import ForecastDisplay
 from ._operator import EigenvaluesDisplay, StateSpaceDisplay
 
@@ -39,7 +38,7 @@ class SummaryDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A fitted HAVOKModel or OnlineTimeDelayDMD.
+            A fitted HAVOKModel, OnlineTimeDelayDMD or DelaySINDy.
         X : array-like, or list of recordings
             The record.
         y : array-like, optional
@@ -52,16 +51,17 @@ class SummaryDisplay(Display):
         SummaryDisplay
             The display.
         """
-        model, X = fitted(cls, estimator, (HAVOKModel, OnlineTimeDelayDMD), X)
+        model, _ = fitted(cls, estimator, MODELS)
 
         def panel(display: Any, *data: Any) -> Callable[[Any], Display]:
-            return lambda ax: display.from_estimator(model, *data, ax=ax)
+            return lambda ax: display.from_estimator(estimator, *data, ax=ax)
 
-        is_havok, panels = isinstance(model, HAVOKModel), {}
+        is_havok = isinstance(model, HAVOKModel)
+        panels = {}
         if is_havok:
             panels["Singular values"] = panel(SingularValuesDisplay)
             panels["Delay modes"] = panel(DelayModesDisplay)
-        if len(model.A_):
+        if len(getattr(model, "A_", ())):
             panels["State-space model"] = panel(StateSpaceDisplay)
         panels["Eigenvalues"] = panel(EigenvaluesDisplay)
         if is_havok and model.rank_ > 1:

@@ -1,0 +1,263 @@
+"""Modes on the spectrum that they came from, and their shapes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.modes import Modes, check_band
+from .._input import Record, read_record
+from .._numerics.arrays import FloatArray
+from .._numerics.modal import averaging
+from ._display import BLUE, COMPACT, GREY, MODELS, RED, Display, check_index, fitted
+
+
+@dataclass(eq=False)
+class ModesDisplay(Display):
+    """The measured and the fitted spectrum, with the modes marked and their shapes.
+
+    With measured forces the curves are frequency responses, and otherwise spectral
+    densities. That of ambient modes holds no background, so it meets the measurement
+    only at the peaks. After `plot`, the shapes' axes are in ``shapes_ax_``, which is
+    None for a single channel.
+
+    Parameters
+    ----------
+    modes : Modes
+        The modes to mark.
+    frequency, fitted : ndarray of shape (n_frequencies,)
+        The fitted curve's magnitude at each frequency.
+    measured : ndarray of shape (n_frequencies,), optional
+        The measured one.
+    label : str, default="spectral density [units²/Hz]"
+        What the curves show.
+
+    Examples
+    --------
+    >>> from havok_sklearn import identify_modes
+    >>> from havok_sklearn.datasets import make_shear_frame
+    >>> from havok_sklearn.plotting import ModesDisplay
+    >>> X = make_shear_frame(5000, n_storeys=3, random_state=0).data
+    >>> modes = identify_modes(X, dt=0.02, excitation="ambient")
+    >>> ModesDisplay.from_modes(modes, X).label
+    'spectral density [units²/Hz]'
+    """
+
+    modes: Modes
+    frequency: FloatArray
+    fitted: FloatArray
+    measured: FloatArray | None = None
+    label: str = "spectral density [units²/Hz]"
+
+    _size = (9.0, 4.6)
+
+    @classmethod
+    def from_modes(
+        cls,
+        modes: Modes,
+        X: Any = None,
+        *,
+        channel: int | None = None,
+        control: int = 0,
+        recording: int | None = None,
+        band: tuple[float, float] | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw a result of :func:`~havok_sklearn.identify_modes` over its record.
+
+        Parameters
+        ----------
+        modes : Modes
+            The result.
+        X : array-like, or list of recordings, optional
+            The record that it came from, with any forces. Without it, only the fitted
+            curve is drawn.
+        channel : int, optional
+            The place in ``modes.channels`` of the one to show. By default, the power
+            of all channels is summed.
+        control : int, default=0
+            The place in ``modes.controls`` of the force whose response is shown.
+        recording : int, optional
+            The recording to show, as with a roving hammer. By default, their mean.
+        band : (float, float), optional
+            The frequencies to show, in Hz. By default, a little more than the modes'.
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        ModesDisplay
+            The display.
+        """
+        if not isinstance(modes, Modes):
+            raise TypeError(f"modes must be a result of identify_modes, got {modes!r}.")
+        dt = modes.dt or 1.0
+        low, high = check_band(band, dt) or _default_band(modes)
+        shown = list(range(len(modes.channels)))
+        if channel is not None:
+            shown = [check_index("channel", channel, len(shown))]
+        forced = modes.modal_constant is not None
+        if forced:
+            control = check_index("control", control, len(modes.controls))
+        # Half the sharpest peak's width, so that the averaging doesn't flatten it.
+        widths = abs(modes.eigenvalue.real) * dt / (2 * np.pi)
+        resolution = widths.min(initial=(high - low) * dt / 200)
+
+        cycles: FloatArray = np.linspace(low, high, 8192) * dt
+        measured = None
+        if X is not None:
+            record = read_record(X)
+            places = _recordings(record, recording)
+            outputs = _columns(record, places, [modes.channels[j] for j in shown])
+            if forced:
+                forces = _columns(record, places, modes.controls)
+                cycles, response = averaging.response(outputs, forces, resolution)
+                measured = np.linalg.norm(response[:, :, control], axis=1)
+            else:
+                resolution *= modes.excitation != "free"
+                steady = modes.excitation == "ambient"
+                cycles, power = averaging.density(outputs, resolution, taper=steady)
+                measured = dt * power.sum(axis=1)
+
+        if forced:
+            response = modes.frequency_response(cycles / dt, recording=recording)
+            curve = np.linalg.norm(response[:, shown, control], axis=1)
+        elif modes.excitation == "free" and X is not None:
+            curve = dt * _free_density(modes, record, places, shown)
+        else:
+            motion = modes.amplitude[:, np.newaxis] * abs(modes.shape[:, shown])
+            curve = dt * averaging.modal_density(
+                cycles,
+                modes.eigenvalue * dt,
+                np.sum(motion**2, axis=1) / 2,
+                cycles[2] - cycles[1],
+            )
+        inside = (cycles > 0) & (low * dt <= cycles) & (cycles <= high * dt)
+        if not inside.any():
+            raise ValueError(
+                f"band={band} holds none of the record's frequencies, which reach "
+                f"{cycles[-1] / dt:g} Hz."
+            )
+        return cls(
+            modes,
+            cycles[inside] / dt,
+            curve[inside],
+            None if measured is None else measured[inside],
+            "frequency response [units/force]" if forced else cls.label,
+        ).plot(ax)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any = None,
+        *,
+        channel: int | None = None,
+        band: tuple[float, float] | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Draw ``modes()`` of a fitted model.
+
+        Parameters
+        ----------
+        estimator : estimator
+            Any fitted dynamical model.
+        X, channel, band, ax
+            As for `from_modes`.
+
+        Returns
+        -------
+        ModesDisplay
+            The display.
+        """
+        model, X = fitted(cls, estimator, MODELS, X)
+        return cls.from_modes(model.modes(), X, channel=channel, band=band, ax=ax)
+
+    def _draw(self, ax: Any) -> None:
+        ax.set(yscale="log", xlabel="frequency [Hz]", ylabel=self.label, xmargin=0)
+        if self.measured is not None and self.measured.any():
+            ax.plot(self.frequency, self.measured, color="0.68", lw=2, label="measured")
+            # The measurement sets the range, less its few deepest notches.
+            floor = np.quantile(self.measured[self.measured > 0], 0.005)
+            ax.set_ylim(floor / 3, 4 * self.measured.max())
+        if self.fitted.any():
+            ax.plot(self.frequency, self.fitted, color=BLUE, lw=0.8, label="fitted")
+        low, high = self.frequency[[0, -1]]
+        places = self.modes.frequency
+        numbers = np.flatnonzero((low <= places) & (places <= high))
+        ax.plot(
+            places[numbers],
+            np.full(len(numbers), 0.98),
+            "v",
+            ms=4,
+            color=RED,
+            transform=ax.get_xaxis_transform(),
+            label=f"{len(numbers)} mode{'s' * (len(numbers) != 1)}",
+        )
+        ax.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), **COMPACT)
+        self.shapes_ax_ = None
+        if len(self.modes.channels) > 1 and len(numbers):
+            self.shapes_ax_ = ax.inset_axes([0, -0.7, 1, 0.48])
+            self._draw_shapes(self.shapes_ax_, numbers)
+
+    def _draw_shapes(self, ax: Any, numbers: Any) -> None:
+        """Draw the real part of each shape about its own upright line."""
+        channels = np.arange(len(self.modes.channels))
+        few = len(channels) <= 12
+        for place, shape in enumerate(self.modes.shape[numbers].real):
+            ax.axvline(place, color=GREY, lw=0.5)
+            ax.plot(place + 0.42 * shape, channels, "o-", ms=3 * few, lw=1, color=BLUE)
+        labels = [f"{each:.4g}" for each in self.modes.frequency[numbers]]
+        ax.set_xticks(range(len(numbers)), labels, rotation=90 * (len(numbers) > 14))
+        ticks = channels[:: -(-len(channels) // 6)]
+        ax.set_yticks(ticks, [str(self.modes.channels[j]) for j in ticks])
+        ax.set(xlabel="shape of the mode at [Hz]", ylabel="channel")
+        ax.set_xlim(-0.6, len(numbers) - 0.4)
+
+
+def _default_band(modes: Modes) -> tuple[float, float]:
+    """Return a band around the modes, or all frequencies if there are none."""
+    nyquist = 0.5 / (modes.dt or 1.0)
+    if not len(modes):
+        return 0.0, nyquist
+    return modes.frequency[0] / 3, min(1.2 * modes.frequency[-1], nyquist)
+
+
+def _recordings(record: Record, recording: int | None) -> list[int]:
+    """Return the numbers of the recordings to show."""
+    count = len(record.recordings)
+    if recording is None:
+        return list(range(count))
+    return [check_index("recording", recording, count)]
+
+
+def _columns(record: Record, places: list[int], labels: list[Any]) -> list[FloatArray]:
+    """Return the columns with some labels or numbers, in some of the recordings."""
+    numbers = list(range(record.n_channels))
+    known = record.labels(numbers) or numbers
+    if not set(labels) <= set(known):
+        raise ValueError(
+            f"The modes have the channels {labels}, but X has {known}. Pass the record "
+            "that they came from."
+        )
+    columns = [known.index(label) for label in labels]
+    return [record.recordings[k][:, columns] for k in places]
+
+
+def _free_density(
+    modes: Modes, record: Record, places: list[int], shown: list[int]
+) -> FloatArray:
+    """Return the density of the fitted free response, with the record's gaps."""
+    rebuilt = modes.reconstruct()
+    parts = rebuilt if isinstance(rebuilt, list) else [rebuilt]
+    if list(map(len, parts)) != list(map(len, record.recordings)):
+        raise ValueError(
+            f"The modes came from {sum(map(len, parts))} rows, but X has "
+            f"{record.n_rows}. Pass the record that they came from."
+        )
+    gapped = [
+        parts[k].reshape(len(parts[k]), -1)[:, shown]
+        + 0 * record.recordings[k].sum(axis=1, keepdims=True)
+        for k in places
+    ]
+    return np.asarray(averaging.density(gapped)[1].sum(axis=1))
