@@ -31,7 +31,7 @@ from .._input import (
     split_columns,
 )
 from .._numerics.arrays import FloatArray
-from .._numerics.hankel.matrix import MAX_WIDTH, check_width
+from .._numerics.hankel.matrix import check_width
 from .._numerics.hankel.products import FEW_CHANNELS, window_span
 from .._numerics.hankel.rank import MAX_RANK
 from .._numerics.havok import subspace
@@ -187,7 +187,7 @@ class Workspace:
                 f"n_delays={n_delays} × {n_states} feature(s). Lower it, or raise "
                 "n_delays."
             )
-        limit = subspace.MAX_WIDTH if self.controls else MAX_WIDTH
+        limit = subspace.MAX_WIDTH if self.controls else None
         check_width(n_delays, self.record.n_channels, limit)
         if not self._fits(settings, n_delays, self.record.segments):
             span, n_windows = self._needs(settings, n_delays)

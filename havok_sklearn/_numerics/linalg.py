@@ -42,12 +42,28 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _machine_memory() -> float:
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # Windows, where allocation fails by itself
+        return np.inf
+
+
+def check_gram_memory(n_entries: int, n_delays: int, n_channels: int) -> None:
+    """Refuse a Gram matrix that, with its working copies, exceeds the memory."""
+    needed = 5 * 8 * n_entries
+    if needed > _machine_memory():
+        raise ValueError(
+            f"n_delays={n_delays} with {n_channels} channels and this many rows needs "
+            f"{1e-9 * needed:.0f} GB, and this machine has "
+            f"{1e-9 * _machine_memory():.0f} GB. Use fewer delays, or reduce the "
+            "channels with SVDProjector first."
+        )
+
+
 def check_memory(n_rows: int, width: int) -> None:
     """Refuse to form a Hankel matrix that is larger than the machine's memory."""
-    try:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):  # Windows, where allocation fails by itself
-        return
+    memory = _machine_memory()
     if 8 * n_rows * width > memory:
         raise ValueError(
             f"The Hankel matrix would be {n_rows} × {width}, or "

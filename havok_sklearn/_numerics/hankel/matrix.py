@@ -16,6 +16,9 @@ from .products import (
 )
 
 MAX_WIDTH = 2**15
+# A field of many channels may have this many delays, and this many values in all.
+_FIELD_DELAYS = 256
+_FIELD_WIDTH = 2**24
 
 
 def block_rows(n_delays: int, lag: int) -> int:
@@ -23,8 +26,9 @@ def block_rows(n_delays: int, lag: int) -> int:
     return min(max(4096 * min(lag, 16), 12 * n_delays * lag), 2**18)
 
 
-def check_width(n_delays: int, n_channels: int, limit: int = MAX_WIDTH) -> None:
-    """Refuse a delay vector of more than `limit` values."""
+def check_width(n_delays: int, n_channels: int, limit: int | None = None) -> None:
+    """Refuse a delay vector of more than `limit` values, or than any fit can take."""
+    limit = limit or max(MAX_WIDTH, min(_FIELD_DELAYS * n_channels, _FIELD_WIDTH))
     if n_delays * n_channels > limit:
         raise ValueError(
             f"n_delays={n_delays} × {n_channels} channel(s) makes delay vectors of "
@@ -68,6 +72,11 @@ class Hankel:
         self.n_rows = int(self.counts.sum())
         self.n_channels = self.segments[0].shape[1]
         self.width = n_delays * self.n_channels
+        # Whether HHᵀ takes less memory than the correlations of the channels would.
+        self.is_wide = (
+            self.n_channels > FEW_CHANNELS
+            and self.n_rows**2 < 2 * self.width * self.n_channels
+        )
 
         summaries = np.array([_summary(x) for x in self.segments])
         self.low = summaries[:, 0].min(axis=0)
@@ -92,7 +101,9 @@ class Hankel:
 
     def normalise(self, x: FloatArray) -> FloatArray:
         """Return samples less the offset, over the scale."""
-        return (x - self.offset) / self.scale
+        x = x - self.offset
+        x /= self.scale
+        return x
 
     def blocks(self, overlap: int = 0, only: int | None = None) -> Iterator[FloatArray]:
         """Yield normalised samples for the windows of one block after another.
@@ -101,9 +112,16 @@ class Hankel:
         of the segments.
         """
         step = block_rows(self.n_delays, self.lag)
-        for x in self.segments if only is None else [self.segments[only]]:
+        segments = self._normalised if self.is_wide else self.segments
+        for x in segments if only is None else [segments[only]]:
             for start in range(0, len(x) - self.span + 1 - overlap, step):
-                yield self.normalise(x[start : start + step + overlap + self.span - 1])
+                block = x[start : start + step + overlap + self.span - 1]
+                yield block if self.is_wide else self.normalise(block)
+
+    @cached_property
+    def _normalised(self) -> list[FloatArray]:
+        """One copy of a wide record, which is a single block or a few in any case."""
+        return [self.normalise(x) for x in self.segments]
 
     @cached_property
     def edges(self) -> tuple[FloatArray, FloatArray]:
@@ -146,6 +164,23 @@ class Hankel:
             total += transposed_product(x, rows, self.n_delays, self.lag)
             total -= np.outer(self.mean, rows.sum(axis=0))
         return total
+
+    def transposed(self, rows: FloatArray) -> FloatArray:
+        """Return ``H.T @ rows``."""
+        total = -np.outer(rows.sum(axis=0), self.mean).T
+        for x in self.blocks():
+            part, rows = np.split(rows, [len(x) - self.span + 1])
+            total += transposed_product(x, part, self.n_delays, self.lag)
+        return total
+
+    def project(
+        self, numbers: Sequence[IntArray], weights: FloatArray
+    ) -> list[FloatArray]:
+        """Return ``H @ weights`` at each set of rising row numbers."""
+        if not self.is_wide:
+            return [self.rows(each) @ weights for each in numbers]
+        product = np.vstack(list(map(self.filter(weights), self.blocks())))
+        return [product[each] for each in numbers]
 
     def rows(self, numbers: IntArray) -> FloatArray:
         """Return some rows of H, given by their rising numbers."""

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import fft
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, IntArray
 
 # Up to this many delays a banded matrix product beats the FFT.
 _DIRECT_DELAYS = 160
-# With more channels than this, one plain matrix product for each delay is as fast as
-# either, and needs no memory beyond its result.
+# With more channels than this, plain matrix products are as fast as either, and
+# their memory is linear in the channels.
 FEW_CHANNELS = 32
 
 
@@ -79,8 +79,13 @@ class WindowFilter:
     def _consecutive(self, x: FloatArray) -> FloatArray:
         n_rows = len(x) - self.n_delays + 1
         if x.shape[1] > FEW_CHANNELS:
-            terms = (x[d : d + n_rows] @ taps for d, taps in enumerate(self.taps))
-            return sum(terms, self.constant)
+            rows = np.tile(self.constant, (n_rows, 1))
+            for delays in _groups(self.n_delays, self.width, x.shape[1]):
+                terms = np.hsplit(x @ np.hstack(list(self.taps[delays])), len(delays))
+                rows += sum(
+                    term[d : d + n_rows] for d, term in zip(delays, terms, strict=True)
+                )
+            return rows
         frames = _frames(x, self.frame, self.hop, n_rows)
         padded_rows = len(frames) * self.hop
         if self.direct:
@@ -101,7 +106,16 @@ def transposed_product(
 ) -> FloatArray:
     """Return ``H.T @ rows``, as a correlation summed over frames before its inverse."""
     if x.shape[1] > FEW_CHANNELS:
-        return np.vstack([x[d * lag :][: len(rows)].T @ rows for d in range(n_delays)])
+        product = np.empty((rows.shape[1], n_delays, x.shape[1]))
+        for delays in _groups(n_delays, rows.shape[1], x.shape[1]):
+            shifted = np.zeros((rows.shape[1], len(delays), len(x)))
+            for place, d in enumerate(delays):
+                shifted[:, place, d * lag : d * lag + len(rows)] = rows.T
+            terms = shifted.reshape(-1, len(x)) @ x
+            product[:, delays[0] : delays[-1] + 1] = terms.reshape(
+                len(shifted), -1, x.shape[1]
+            )
+        return product.reshape(len(product), -1).T
     frame = min(_fft_frame(n_delays), fft.next_fast_len(len(x), real=True))
     hop = frame - n_delays + 1
     total = np.zeros((x.shape[1], rows.shape[1], frame // 2 + 1), dtype=complex)
@@ -112,6 +126,12 @@ def transposed_product(
         total += np.einsum("bcf,bkf->ckf", left, right.conj())
     taps = fft.irfft(total, frame)[:, :, :n_delays]
     return taps.transpose(2, 0, 1).reshape(-1, rows.shape[1])
+
+
+def _groups(n_delays: int, width: int, n_channels: int) -> list[IntArray]:
+    """Split the delays into groups whose product is no larger than the samples."""
+    count = np.clip(-(-n_delays * width // n_channels), 1, n_delays)
+    return np.array_split(np.arange(n_delays), count)
 
 
 def _fft_frame(n_delays: int) -> int:

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import FloatArray
-from ..linalg import gram_root, orient
+from ..linalg import check_gram_memory, gram_root, orient
 from .gram import LagGram
 from .matrix import Hankel
 from .moments import change_basis, lagged_moments
+from .snapshots import SnapshotGram
 
 # Eigenvalues of HᵀH above this share of its magnitude have six good digits.
 _RESOLVED = 1e-10
@@ -81,7 +82,9 @@ class HankelSVD:
 
     def __init__(self, hankel: Hankel) -> None:
         self.hankel = hankel
-        self.gram = LagGram(hankel)
+        side = hankel.n_rows**2 if hankel.is_wide else hankel.width * hankel.n_channels
+        check_gram_memory(side, hankel.n_delays, hankel.n_channels)
+        self.gram = SnapshotGram(hankel) if hankel.is_wide else LagGram(hankel)
         self._squared: dict[int, Spectrum] = {}
         self._refined: dict[int, Spectrum] = {}
 
@@ -134,13 +137,16 @@ class HankelSVD:
     def _refine(self, count: int) -> Spectrum:
         hankel = self.hankel
         n_sampled = max(6 * count, _SAMPLE_SIZE // hankel.width)
-        if hankel.n_rows <= 2 * n_sampled:
+        if hankel.is_wide:
+            basis = np.linalg.qr(self.gram.eigenpairs(count)[1].T)[0]
+        elif hankel.n_rows <= 2 * n_sampled:
             rows = hankel.rows(np.arange(hankel.n_rows))
             return dense_spectrum(rows, hankel.n_rows, hankel.max_rank)
-        # Transients crowd into the start of a record, so sample that densely too.
-        early = np.geomspace(1, hankel.n_rows - 1, count).astype(np.intp)
-        sample = hankel.rows(np.union1d(hankel.spread(n_sampled), early))
-        basis = dense_spectrum(sample, len(sample), count).vectors.T
+        else:
+            # Transients crowd into the start of a record, so sample that densely too.
+            early = np.geomspace(1, hankel.n_rows - 1, count).astype(np.intp)
+            sample = hankel.rows(np.union1d(hankel.spread(n_sampled), early))
+            basis = dense_spectrum(sample, len(sample), count).vectors.T
 
         needed = max(count - _LOOK_AHEAD, 1)
         previous: FloatArray = np.zeros(count)

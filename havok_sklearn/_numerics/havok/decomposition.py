@@ -153,9 +153,8 @@ class Decomposition:
     ) -> tuple[FloatArray, FloatArray]:
         """Return the coordinates at a sample of rows, and `reach` rows after each."""
         rows = self.hankel.spread(_CHECKED_ROWS, reach)
-        return self.hankel.rows(rows) @ encoder, self.hankel.rows(
-            rows + reach
-        ) @ encoder
+        before, after = self.hankel.project([rows, rows + reach], encoder)
+        return before, after
 
     def _free(self, spectrum: Spectrum, rank: int, n_alive: int) -> Coordinates:
         hankel = self.hankel

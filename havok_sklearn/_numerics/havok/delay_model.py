@@ -78,9 +78,12 @@ class DelayModel:
         planned = (
             WindowFilter(taps, horizon, 1, constant, causal=True) if taps.size else None
         )
-        for span, block in self._filtered(x, self.encoder @ gain.T):
+        # The filter costs by its columns: the states or the coordinates, if fewer.
+        by_state = len(gain) <= len(self.step)
+        weights = self.encoder @ gain.T if by_state else self.encoder
+        for span, block in self._filtered(x, weights):
             rest = planned(self._planned(x, span, horizon)) if planned else constant
-            rows[span] = block + rest
+            rows[span] = (block if by_state else block @ gain.T) + rest
         return self._to_units(rows)
 
     def forecast(

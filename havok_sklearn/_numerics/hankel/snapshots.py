@@ -1,0 +1,56 @@
+"""The Gram matrix HHᵀ of a record that has more channels than rows.
+
+The rows span no more directions than there are rows, so their products hold the whole
+SVD: the method of snapshots (Sirovich 1987). Its cost is linear in the channels.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from ..arrays import FloatArray
+from .matrix import Hankel
+
+
+class SnapshotGram:
+    """HHᵀ, and from it the leading eigenpairs of HᵀH."""
+
+    def __init__(self, hankel: Hankel) -> None:
+        self.hankel = hankel
+        parts = list(hankel.blocks())
+        samples = parts[0] if len(parts) == 1 else np.vstack(parts)
+        products = samples @ samples.T
+        lengths = np.array([len(x) for x in parts])
+        oldest = np.concatenate(
+            [
+                np.arange(end - length, end - hankel.span + 1)
+                for end, length in zip(np.cumsum(lengths), lengths, strict=True)
+            ]
+        )
+        gram = np.zeros((hankel.n_rows, hankel.n_rows))
+        for age in range(0, hankel.span, hankel.lag):
+            gram += products[np.ix_(oldest + age, oldest + age)]
+        # The size of the terms that cancel, which sets the rounding error.
+        self.magnitude = float(np.trace(gram))
+        if hankel.center:
+            gram -= gram.mean(axis=0)
+            gram -= gram.mean(axis=1, keepdims=True)
+        self.trace = float(np.trace(gram))
+        self._gram = gram
+
+    def matrix(self) -> FloatArray:
+        """Return HHᵀ, which has the eigenvalues of HᵀH."""
+        return self._gram
+
+    def is_full(self, count: int) -> bool:
+        """Tell whether asking for `count` eigenpairs gives all: each costs a pass."""
+        return False
+
+    def eigenpairs(self, count: int) -> tuple[FloatArray, FloatArray]:
+        """Return `count` eigenvalues, falling, and the vectors of HᵀH as rows."""
+        n = len(self._gram)
+        values, left = linalg.eigh(
+            self._gram, subset_by_index=(max(n - count, 0), n - 1)
+        )
+        vectors = self.hankel.transposed(left[:, ::-1]).T
+        vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, np.newaxis] + 1e-300
+        return np.maximum(values[::-1], 0), vectors
