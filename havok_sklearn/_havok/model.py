@@ -468,12 +468,9 @@ class HAVOKModel(LinearDynamicalModel):
         checks.check_fit(work, settings, *fit)
         self._bands = lazy_bands(self, work, fit[0])
         if self.n_forcing_:
-            coordinates = fit[1]
-            last = coordinates.encoder[:, len(self.A_) - 1 :]
+            last = slice(len(self.A_) - 1, self.rank_)
             with one_blas_thread():
-                self._activity = events.distribution(
-                    coordinates.differences.hankel, last
-                )
+                self._activity = events.distribution(fit[1].differences, last)
         return self
 
     def _fit(

@@ -3,17 +3,17 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 from scipy import linalg
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 from .arrays import FloatArray
 
 _lock = threading.Lock()
-_limit = ExitStack()
+_lowered: list[tuple[LibController, int]] = []
 _holders = 0
 
 
@@ -26,7 +26,10 @@ def one_blas_thread() -> Iterator[None]:
     global _holders
     with _lock:
         if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            counts = ((each, each.get_num_threads() or 1) for each in _blas_libraries())
+            _lowered[:] = [(library, count) for library, count in counts if count > 1]
+            for library, _ in _lowered:
+                library.set_num_threads(1)
         _holders += 1
     try:
         yield
@@ -34,12 +37,14 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if not _holders:
-                _limit.close()
+                for library, count in _lowered:
+                    library.set_num_threads(count)
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas_libraries() -> list[LibController]:
+    """Return the libraries, whose own limiter costs a tenth of a small fit."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _machine_memory() -> float:
@@ -89,6 +94,13 @@ def gram_root(gram: FloatArray) -> FloatArray:
     values, vectors = np.linalg.eigh(gram / safe / safe[:, np.newaxis])
     values[values < 1e-13] = 0
     return (vectors * np.sqrt(values)).T * norms
+
+
+def right_divide(left: FloatArray, right: FloatArray) -> FloatArray:
+    """Return ``left @ pinv(right)`` for a square `right`."""
+    if right.size == 1 and right.item():
+        return left / right
+    return left @ np.linalg.pinv(right)
 
 
 def triangular_factor(blocks: Iterable[FloatArray], width: int) -> FloatArray:

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from .arrays import ComplexArray, FloatArray
 from .jit import compiled
+from .linalg import right_divide
 
 
 def square_part(model: FloatArray) -> FloatArray:
@@ -70,7 +71,7 @@ def push_gain(rate: FloatArray, n_states: int) -> FloatArray:
     """
     push = exponential(np.hstack([rate, np.eye(len(rate))[:, n_states:]]))
     push = push[:, rate.shape[1] :]
-    return push[:n_states] @ np.linalg.pinv(push[n_states:])
+    return right_divide(push[:n_states], push[n_states:])
 
 
 def forced_step(step: FloatArray, gain: FloatArray) -> FloatArray:

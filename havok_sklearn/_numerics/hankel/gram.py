@@ -5,6 +5,7 @@ the end of the record and removes that of the samples that leave at its start. S
 first block row and the record's edges determine it, whatever the record's length.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,21 @@ from .products import transposed_product
 
 # Up to this width a full eigendecomposition is quicker than Lanczos.
 _DENSE_WIDTH = 256
+
+
+def lanczos(
+    apply: Callable[[FloatArray], FloatArray], size: int, count: int, magnitude: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return the `count` largest eigenpairs of a symmetric operator, rising."""
+    # Lanczos judges each eigenvalue relative to itself; the shift lets those that are
+    # only rounding error pass at once.
+    shift = 1e-7 * magnitude
+    operator = LinearOperator(
+        (size, size), lambda v: apply(v) + shift * v, dtype=np.float64
+    )
+    start = np.random.default_rng(0).standard_normal(size)
+    values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-8)
+    return values - shift, vectors
 
 
 class LagGram:
@@ -66,18 +82,10 @@ class LagGram:
         elif self.trace <= 0:
             values, vectors = np.zeros(count), np.eye(width, count)
         else:
-            # With many gaps the edges outweigh the matrix that they stand for.
-            crowded = 32 * len(self.edges) > width and width <= 4096
-            # Lanczos judges each eigenvalue relative to itself; the shift lets those
-            # that are only rounding error pass at once.
-            shift = 1e-7 * self.magnitude
-            apply = self.matrix().dot if crowded else self._apply
-            operator = LinearOperator(
-                (width, width), lambda v: apply(v) + shift * v, dtype=np.float64
-            )
-            start = np.random.default_rng(0).standard_normal(width)
-            values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-8)
-            values -= shift
+            # With many gaps or channels, the transforms outweigh the matrix itself.
+            crowded = 32 * len(self.edges) > width or self.hankel.n_delays < 8
+            apply = self.matrix().dot if crowded and width <= 4096 else self._apply
+            values, vectors = lanczos(apply, width, count, self.magnitude)
         return np.maximum(values[::-1], 0), vectors.T[::-1]
 
     @cached_property

@@ -173,15 +173,6 @@ class Hankel:
             total += transposed_product(x, part, self.n_delays, self.lag)
         return total
 
-    def project(
-        self, numbers: Sequence[IntArray], weights: FloatArray
-    ) -> list[FloatArray]:
-        """Return ``H @ weights`` at each set of rising row numbers."""
-        if not self.is_wide:
-            return [self.rows(each) @ weights for each in numbers]
-        product = np.vstack(list(map(self.filter(weights), self.blocks())))
-        return [product[each] for each in numbers]
-
     def rows(self, numbers: IntArray) -> FloatArray:
         """Return some rows of H, given by their rising numbers."""
         ends = np.cumsum(self.counts)
@@ -204,7 +195,8 @@ class Hankel:
         picks = np.arange(min(total, count))
         if total > count:
             golden = np.arange(count) * 0.6180339887498949 % 1
-            picks = np.unique((golden * total).astype(np.intp))
+            picks = np.sort((golden * total).astype(np.intp))
+            picks = picks[np.append(True, picks[1:] > picks[:-1])]
         owners = np.searchsorted(np.cumsum(room), picks, side="right")
         skipped = self.counts - room
         return picks + (np.cumsum(skipped) - skipped)[owners]

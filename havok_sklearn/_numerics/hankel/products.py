@@ -5,7 +5,7 @@ Row t of the Hankel matrix H of ``x`` (samples × channels) is the delay vector
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from scipy import fft
 
 from ..arrays import FloatArray, IntArray
@@ -24,8 +24,9 @@ def window_span(n_delays: int, lag: int) -> int:
 
 def windows(x: FloatArray, n_delays: int, lag: int) -> FloatArray:
     """Return a view of shape (windows, delays, channels), oldest sample first."""
-    view = sliding_window_view(x, window_span(n_delays, lag), axis=0)
-    return view[:, :, ::lag].transpose(0, 2, 1)
+    row, column = x.strides
+    shape = len(x) - window_span(n_delays, lag) + 1, n_delays, x.shape[1]
+    return as_strided(x, shape, (row, lag * row, column), writeable=False)
 
 
 class WindowFilter:
@@ -54,7 +55,7 @@ class WindowFilter:
         self.direct = causal or n_delays <= _DIRECT_DELAYS
         if self.direct:
             # Each frame gives `hop` rows at once, through a banded matrix.
-            self.hop = min(max(128 // max(self.width, 1), 4), 64, n_delays)
+            self.hop = min(max(160 // max(self.width, 1), 4), 20, n_delays)
             self.frame = n_delays + self.hop - 1
             band = np.zeros((self.frame, taps.shape[1], self.hop, self.width))
             for shift in range(self.hop):
@@ -116,6 +117,8 @@ def transposed_product(
                 len(shifted), -1, x.shape[1]
             )
         return product.reshape(len(product), -1).T
+    if x.shape[1] == rows.shape[1] == lag == 1 and n_delays <= _DIRECT_DELAYS:
+        return np.correlate(x[:, 0], rows[:, 0])[:n_delays, np.newaxis]
     frame = min(_fft_frame(n_delays), fft.next_fast_len(len(x), real=True))
     hop = frame - n_delays + 1
     total = np.zeros((x.shape[1], rows.shape[1], frame // 2 + 1), dtype=complex)
@@ -144,4 +147,5 @@ def _frames(x: FloatArray, length: int, hop: int, n_rows: int) -> FloatArray:
     padded = np.zeros(((count - 1) * hop + length, x.shape[1]))
     padded[: len(x)] = x
     row, column = padded.strides
-    return as_strided(padded, (count, length, x.shape[1]), (hop * row, row, column))
+    shape = count, length, x.shape[1]
+    return np.ndarray(shape, buffer=padded, strides=(hop * row, row, column))

@@ -8,7 +8,11 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import FloatArray
+from .gram import lanczos
 from .matrix import Hankel
+
+# Up to this many rows a dense eigendecomposition is quicker than Lanczos.
+_DENSE_ROWS = 512
 
 
 class SnapshotGram:
@@ -48,9 +52,11 @@ class SnapshotGram:
     def eigenpairs(self, count: int) -> tuple[FloatArray, FloatArray]:
         """Return `count` eigenvalues, falling, and the vectors of HᵀH as rows."""
         n = len(self._gram)
-        values, left = linalg.eigh(
-            self._gram, subset_by_index=(max(n - count, 0), n - 1)
-        )
+        if n > _DENSE_ROWS + 4 * count and self.trace > 0:
+            values, left = lanczos(self._gram.dot, n, count, self.magnitude)
+        else:
+            wanted = max(n - count, 0), n - 1
+            values, left = linalg.eigh(self._gram, subset_by_index=wanted)
         vectors = self.hankel.transposed(left[:, ::-1]).T
         vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, np.newaxis] + 1e-300
         return np.maximum(values[::-1], 0), vectors

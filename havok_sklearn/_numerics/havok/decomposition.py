@@ -140,7 +140,7 @@ class Decomposition:
             fastest = np.abs(np.linalg.eigvals(square_part(equations.rate))).max()
             turn = np.ceil(2 * np.pi / max(fastest, 1e-12))
             reach = int(min(max(self.hankel.span, turn), self.hankel.counts.max() // 2))
-            before, after = self.windows_apart(coordinates.encoder, reach)
+            before, after = self.windows_apart(coordinates.differences, rank, reach)
             step = np.vstack([np.eye(1, rank + 1), equations.step])
             with np.errstate(over="ignore", invalid="ignore"):
                 jump = np.linalg.matrix_power(step, reach)[1:]
@@ -149,12 +149,11 @@ class Decomposition:
         return self._errors[spectrum, rank]
 
     def windows_apart(
-        self, encoder: FloatArray, reach: int
+        self, differences: Differences, rank: int, reach: int
     ) -> tuple[FloatArray, FloatArray]:
         """Return the coordinates at a sample of rows, and `reach` rows after each."""
         rows = self.hankel.spread(_CHECKED_ROWS, reach)
-        before, after = self.hankel.project([rows, rows + reach], encoder)
-        return before, after
+        return differences.at(rows, rank), differences.at(rows + reach, rank)
 
     def _free(self, spectrum: Spectrum, rank: int, n_alive: int) -> Coordinates:
         hankel = self.hankel

@@ -8,12 +8,13 @@ a corner of those of a higher one. Time counts in samples.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import FloatArray, IntArray
-from ..hankel.matrix import Hankel
+from ..hankel.matrix import Hankel, block_rows
 from ..hankel.moments import lagged_moments, paired_moments
 from ..linalg import gram_root
 from ..statespace import logarithm, run_driven, square_part, standstill
@@ -23,6 +24,7 @@ Rows = Iterator[tuple[FloatArray, FloatArray]]
 # Rows past the first that each scheme needs for one equation.
 REACH = {"auto": 1, "central": 4}
 _SPLINE_MARGIN = 8
+_KEPT_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,19 @@ class Differences:
 
         return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rate, rows, step)
 
+    def at(self, rows: IntArray, rank: int) -> FloatArray:
+        """Return `rank` coordinates at some rising row numbers."""
+        if self._is_short:
+            return np.concatenate([v for v, _ in self._whole])[rows, :rank]
+        return self.hankel.rows(rows) @ self.encoder[:, :rank]
+
+    def sampled(self, columns: slice, stride: int) -> Iterator[FloatArray]:
+        """Yield some coordinates of every `stride`-th block."""
+        if self._is_short:
+            return (v[:, columns] for v, _ in self._whole)
+        product = self.hankel.filter(self.encoder[:, columns])
+        return map(product, islice(self.hankel.blocks(), 0, None, stride))
+
     def pairs(self, rank: int) -> Rows:
         """Yield ``[1, v, u]`` and the next v, for each block."""
         return self._rows(
@@ -156,6 +171,25 @@ class Differences:
 
     def _blocks(self, overlap: int, only: int | None = None) -> Rows:
         """Yield the coordinates, and the controls at the newest row of each window."""
+        if not self._is_short:
+            return self._computed(overlap, only)
+        blocks = self._whole if only is None else [self._whole[only]]
+        return (block for block in blocks if len(block[0]) > overlap)
+
+    @property
+    def _is_short(self) -> bool:
+        """Whether the coordinates are worth keeping: one block holds each segment."""
+        hankel = self.hankel
+        return (
+            hankel.n_rows <= block_rows(hankel.n_delays, hankel.lag)
+            and hankel.n_rows * self.width <= _KEPT_VALUES
+        )
+
+    @cached_property
+    def _whole(self) -> list[tuple[FloatArray, FloatArray]]:
+        return list(self._computed(0, None))
+
+    def _computed(self, overlap: int, only: int | None) -> Rows:
         product = self.hankel.filter(self.encoder)
         for x in self.hankel.blocks(overlap, only):
             yield product(x), x[self.hankel.span - 1 :, self.controls]
@@ -258,9 +292,10 @@ def _beside(v: FloatArray, u: FloatArray) -> FloatArray:
 
 def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Solve normal equations, the targets' moments last; return R and the fit."""
-    gram, targets = np.hsplit(moments, [len(moments)])
+    gram = moments[:, : len(moments)]
+    targets = moments[:, len(moments) :]
     root, failed = lapack.dpotrf(gram)
-    if not failed and np.diag(root).min() > 1e-3 * np.diag(root).max():
+    if not failed and root.diagonal().min() > 1e-3 * root.diagonal().max():
         return root, lapack.dpotrs(root, targets)[0].T if targets.size else targets.T
     root = gram_root(gram)
     inverse = np.linalg.pinv(root, rcond=1e-12)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..arrays import ComplexArray, FloatArray
+from ..linalg import right_divide
 from ..statespace import (
     by_frequency,
     exponential,
@@ -125,7 +126,7 @@ def assemble(
     if regression.innovations is not None:
         # The record shows how the states move with a surprise in the forcing.
         moments = regression.innovations
-        gain = moments[:n, n:] @ np.linalg.pinv(moments[n:, n:])
+        gain = right_divide(moments[:n, n:], moments[n:, n:])
         candidates.insert(0, forced_step(step, gain))
     if stable is True:
         driven = stable_step(candidates[0])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from ..arrays import BoolArray, FloatArray, IntArray
-from ..hankel.matrix import Hankel
+from .derivatives import Differences
 
 _QUANTILES = 201
 _CALIBRATION_ROWS = 2**20
@@ -23,17 +23,13 @@ def activity(v: FloatArray, span: int) -> FloatArray:
     return np.where(power >= 0.7 * peak, power, 0.0)
 
 
-def distribution(hankel: Hankel, encoder: FloatArray) -> FloatArray:
-    """Return evenly spaced quantiles of the activity of ``H @ encoder``."""
-    product, stride = hankel.filter(encoder), -(-hankel.n_rows // _CALIBRATION_ROWS)
+def distribution(differences: Differences, columns: slice) -> FloatArray:
+    """Return evenly spaced quantiles of the activity of some coordinates."""
+    hankel = differences.hankel
+    stride = -(-hankel.n_rows // _CALIBRATION_ROWS)
     thinning = max(hankel.n_rows // stride // 2**15, 1)
-    sizes = np.concatenate(
-        [
-            activity(product(x), hankel.span)[::thinning]
-            for number, x in enumerate(hankel.blocks())
-            if number % stride == 0
-        ]
-    )
+    blocks = differences.sampled(columns, stride)
+    sizes = np.concatenate([activity(v, hankel.span)[::thinning] for v in blocks])
     return np.sort(sizes)[np.linspace(0, len(sizes) - 1, _QUANTILES).astype(np.intp)]
 
 

@@ -14,6 +14,7 @@ from ..hankel.rank import (
 )
 from ..hankel.svd import Spectrum
 from .decomposition import Decomposition
+from .derivatives import Differences
 
 # A closed model's free run may miss by this share of a coordinate's variance.
 _MISS = 0.1
@@ -173,7 +174,9 @@ def _confirmed(
     encoder = spectrum.vectors.T / np.maximum(
         spectrum.values, 1e-16 * spectrum.values[0]
     )
-    before, after = decomposition.windows_apart(encoder, hankel.span)
+    before, after = decomposition.windows_apart(
+        Differences(hankel, encoder), encoder.shape[1], hankel.span
+    )
     before, after = before - before.mean(axis=0), after - after.mean(axis=0)
     residuals = after - before @ np.linalg.lstsq(before, after, rcond=None)[0]
     chance = min(2 * (size + 8) / len(before), 0.999)
