@@ -27,8 +27,8 @@ def test_an_ambient_spectrum_holds_the_variance_and_meets_its_modes():
     display = ModesDisplay.from_modes(modes, FRAME.data, channel=0, band=(0, np.inf))
     variance = np.trapezoid(display.measured, display.frequency)
     assert variance == pytest.approx(FRAME.data[:, 0].var(), rel=0.03)
-    peaks = np.searchsorted(display.frequency, modes.frequency)
-    assert_allclose(display.fitted[peaks], display.measured[peaks], rtol=0.4)
+    peaks = abs(display.frequency / modes.frequency[:, np.newaxis] - 1) < 0.05
+    assert_allclose(peaks @ display.fitted, peaks @ display.measured, rtol=0.1)
     drawn = display.shapes_ax_.lines[1].get_xdata()
     assert_allclose(drawn / 0.42, FRAME.shape[0], atol=0.02)
 

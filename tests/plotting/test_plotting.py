@@ -7,14 +7,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from havok_sklearn import (
+    DelaySINDy,
+    ForecastPipeline,
     HankelEmbedder,
     HAVOKModel,
+    HAVOKModelCV,
     OnlineTimeDelayDMD,
     SparseLinearRegressor,
     SVDProjector,
     plotting,
 )
-from havok_sklearn.datasets import make_lorenz
+from havok_sklearn.datasets import make_lorenz, make_shear_frame
 
 LORENZ = make_lorenz(3000).data[:, :1]
 
@@ -31,7 +34,9 @@ def model():
     return HAVOKModel(10, 7, **settings).fit(LORENZ)
 
 
-@pytest.mark.parametrize("name", plotting.__all__)
+@pytest.mark.parametrize(
+    "name", [name for name in plotting.__all__ if not name.startswith("Mode")]
+)
 def test_each_display_draws_into_given_axes_with_units(model, name):
     with_data = name.startswith(("Attractor", "Forecast", "Stabilisation", "Summary"))
     figure, ax = plt.subplots()
@@ -68,6 +73,39 @@ def test_only_the_true_modes_are_stable():
     ax = plotting.StabilisationDisplay.from_estimator(fitted, x).ax_
     assert set(ax.lines[0].get_xdata().round(1)) == {3.0, 7.0}
     assert fitted.rank_ == 4
+
+
+def test_split_poles_are_not_stable():
+    X = make_shear_frame(6000, n_storeys=1, damping_ratio=0.01, random_state=0).data
+    fitted = HAVOKModel(600, 6, dt=0.02).fit(X)
+    display = plotting.StabilisationDisplay.from_estimator(
+        fitted, X, ranks=[8, 10, 12], band=(6, 8)
+    )
+    marks = {line.get_label(): len(line.get_xdata()) for line in display.ax_.lines}
+    assert marks["stable"] == 0
+    assert marks["split"] >= 12
+    assert display.ax_.get_xlim() == (6, 8)
+    # A single periodogram jumps by 8 dB from one bin to the next.
+    assert np.diff(display.power).std() < 2
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        HAVOKModelCV([10], [2], cv=2),
+        ForecastPipeline([("scale", StandardScaler()), ("model", HAVOKModel(10, 2))]),
+        DelaySINDy(2, 1),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_every_kind_of_model_is_drawn(estimator):
+    x = 5 * np.exp(-0.01 * np.arange(200)) * np.cos(0.5 * np.arange(200))
+    estimator.fit(x)
+    panels = plotting.SummaryDisplay.from_estimator(estimator, x).displays_
+    poles = np.sort_complex(panels["Eigenvalues"].eigenvalues)
+    assert_allclose(poles, [-0.01 - 0.5j, -0.01 + 0.5j], atol=1e-4)
+    assert_allclose(panels["Forecast"].measured[:5], x[1:6])
+    assert len(plotting.ModesDisplay.from_estimator(estimator, x).modes) == 1
 
 
 def test_displays_look_inside_pipelines():
