@@ -109,6 +109,7 @@ def test_bands_cover_the_errors_of_a_plant_in_each_channels_units(model):
     assert_allclose(np.mean(covered, axis=0)[[0, 9, 49]], 0.9, atol=0.07)
 
 
+@pytest.mark.filterwarnings("ignore:The record has a part that dies")
 def test_the_band_of_a_closure_is_that_of_its_own_errors():
     x = [0.3]
     for _ in range(600):
