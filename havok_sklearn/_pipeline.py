@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import all_or_nothing, check_channels, final_step
 from ._core.model import DynamicalModel
-from ._core.params import check_flag, check_n_steps
+from ._core.params import check_n_steps
 from ._core.warn import warn
 from ._input import (
     Record,
@@ -210,7 +210,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
             The states in raw units, or y if the pipeline was fitted with one.
         """
         X = self._to_last_step(X)
-        result = self._model.predict(X, **_std_option(return_std))
+        result = self._model.predict(X, return_std=return_std)
         if self._target is not None:
             return result
         return self._in_raw_units(*result) if return_std else self._in_raw_units(result)
@@ -246,7 +246,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         n_steps = check_n_steps(n_steps, len(self._states))
         history = None if X is None else self._to_last_step(X)
         plan = None if controls is None else self._scaled_plan(controls, n_steps)
-        result = self._model.forecast(n_steps, history, plan, **_std_option(return_std))
+        result = self._model.forecast(n_steps, history, plan, return_std=return_std)
         return self._in_raw_units(*result) if return_std else self._in_raw_units(result)
 
     @available_if(_model_has("simulate"))
@@ -398,10 +398,6 @@ class ForecastPipeline(Pipeline, DynamicalModel):
 
 def _first(rows: Any) -> Any:
     return rows.iloc[0] if library_of(rows) else rows[0]
-
-
-def _std_option(return_std: bool) -> dict[str, bool]:
-    return {"return_std": True} if check_flag("return_std", return_std) else {}
 
 
 def _by_step(params: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:

@@ -3,6 +3,7 @@
 import pickle
 
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -37,6 +38,8 @@ from havok_sklearn import (
 )
 from havok_sklearn._core import stored
 from havok_sklearn.exceptions import ForecastWarning
+from havok_sklearn.metrics import free_run_scorer, neg_nmae_scorer
+from havok_sklearn.plotting import ForecastDisplay
 
 STATES = ["gap", "load"]
 CONTROLS = ["valve", "volts"]
@@ -131,6 +134,46 @@ def test_scores_are_in_raw_units():
     pipeline = behind(logarithm(), HAVOKModel(10, 2, n_forcing=0, horizon=3)).fit(x)
     estimate = pipeline.predict(x)[:-3]
     assert pipeline.score(x) == pytest.approx(r2_score(x[3:], estimate))
+
+
+@each_model
+def test_bands_behind_a_scaler_are_those_of_the_bare_model(model):
+    X = plant(noise=0.1)
+    bare = clone(model).fit(X[:300])
+    # One factor, as HAVOK weighs channels by their units. No offset, as that changes
+    # which products are sparse.
+    flip = FunctionTransformer(lambda x: x / -50, lambda x: x * -50)
+    pipeline = behind(flip, model).fit(X[:300])
+    for call in (
+        lambda each: each.forecast(20, controls=X[300:320], return_std=True),
+        lambda each: [x[1] for x in each.predict([X, X[300:]], return_std=True)],
+    ):
+        for ours, theirs in zip(call(pipeline), call(bare), strict=True):
+            pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("step", [logarithm(), PCA(2)], ids=["log", "PCA"])
+def test_bands_behind_other_steps_have_the_size_of_the_error(step):
+    rng = np.random.default_rng(0)
+    waves = np.cos(0.3 * np.arange(1500)[:, None] + np.arange(4))
+    noisy = waves + 0.05 * rng.standard_normal(waves.shape)
+    X = 20 * noisy if isinstance(step, PCA) else np.exp(2 * noisy)
+    pipeline = behind(step, OnlineTimeDelayDMD(6)).fit(X[:1000])
+    mean, std = pipeline.predict(X[1000:], return_std=True)
+    assert_allclose(
+        np.std(((X[1001:] - mean[:-1]) / std[:-1])[9:], axis=0), 1, atol=0.15
+    )
+
+
+def test_scorers_and_displays_are_in_raw_units():
+    X = plant(noise=0.1)
+    bare = clone(MODELS[2]).fit(X)
+    pipeline = behind(StandardScaler(), MODELS[2]).fit(X)
+    for scorer in neg_nmae_scorer, free_run_scorer:
+        assert scorer(pipeline, [X, X]) == pytest.approx(scorer(bare, [X, X]))
+    ours, theirs = (ForecastDisplay.from_estimator(m, X) for m in (pipeline, bare))
+    assert_allclose(ours.forecast, theirs.forecast)
+    plt.close("all")
 
 
 def test_with_y_predictions_are_in_its_units():

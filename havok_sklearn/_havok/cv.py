@@ -1,50 +1,37 @@
 """A search over HAVOK models that decomposes each window and fold once."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import RegressorMixin, clone
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GroupKFold, ParameterGrid, TimeSeriesSplit, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import Estimator, all_or_nothing, check_channels
-from .._core.filters import kept_filters
 from .._core.linear import LinearModel
 from .._core.modes import Modes
-from .._core.parallel import run_tasks
-from .._core.params import Auto, Rank, Threshold, check_integer, is_integer, refuse
+from .._core.params import Auto, Rank, Threshold, check_integer, refuse
+from .._core.scoring import r2
 from .._core.stored import State
-from .._core.warn import warn
-from .._input import Record, take_rows
-from .._numerics.arrays import FloatArray, IntArray
+from .._core.warn import held_warnings, warn
+from .._numerics.arrays import FloatArray
+from .._numerics.selection import simplest
+from .._numerics.statespace import square_part
 from .._regressor import DEFAULT_TOLERANCE
+from .folds import ONLY_SCORE, Folds, Scorer, failures, split, tabulate, try_grid
 from .model import HAVOKModel
 from .setup import Settings, Workspace
 
-Scorer: TypeAlias = Callable[..., Any]
 Scoring: TypeAlias = str | Scorer | Iterable[str] | Mapping[str, str | Scorer] | None
-Candidate: TypeAlias = dict[str, Any]
 
 _SEARCHED = ("n_delays", "rank", "threshold")
 _OF_THE_SEARCH = ("cv", "scoring", "refit", "n_jobs", "verbose")
-_N_SPLITS = 5
-# The name that scikit-learn gives the result of a lone scorer.
-_ONLY_SCORE = "score"
-
-
-class _Trial(NamedTuple):
-    """One candidate on one fold. It has a `failure` or its `scores`."""
-
-    scores: dict[str, float]
-    fit_time: float = 0.0
-    score_time: float = 0.0
-    failure: str = ""
+_WINDOWS = (20, 50, 100)
+_SHORT_WINDOWS = (2, 5, 10)
+_RANKS = (2, 4, 8, 16)
 
 
 class HAVOKModelCV(RegressorMixin, Estimator):
@@ -56,9 +43,11 @@ class HAVOKModelCV(RegressorMixin, Estimator):
     Parameters
     ----------
     n_delays : list, default=(20, 50, 100)
-        The windows to try.
+        The windows to try. If the folds are too short for all of the default ones,
+        2, 5 and 10 take their place.
     rank : list, default=(2, 4, 8, 16)
-        The ranks to try.
+        The ranks to try. With the default ones and ``stable="auto"``, the best model
+        is refitted with ``stable=True`` unless its growth helps a free run over X.
     threshold : list, default=(0.0,)
         The thresholds to try.
     cv : int, splitter or iterable, optional
@@ -78,7 +67,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         Above 0, draw a progress bar on stderr.
     tolerance, n_forcing, lag, dt, derivative, upsample, center, structured
         As for :class:`HAVOKModel`.
-    controls, closure, horizon
+    controls, closure, horizon, stable
         As for :class:`HAVOKModel`.
 
     Attributes
@@ -115,8 +104,8 @@ class HAVOKModelCV(RegressorMixin, Estimator):
 
     def __init__(
         self,
-        n_delays: Iterable[int | Auto] | int | Auto = (20, 50, 100),
-        rank: Iterable[Rank] | Rank = (2, 4, 8, 16),
+        n_delays: Iterable[int | Auto] | int | Auto = _WINDOWS,
+        rank: Iterable[Rank] | Rank = _RANKS,
         *,
         threshold: Iterable[Threshold] | Threshold = (0.0,),
         cv: Any = None,
@@ -135,6 +124,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         controls: Any = None,
         closure: Any = None,
         horizon: int = 1,
+        stable: bool | Auto = "auto",
     ) -> None:
         self.n_delays = n_delays
         self.rank = rank
@@ -155,6 +145,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         self.controls = controls
         self.closure = closure
         self.horizon = horizon
+        self.stable = stable
 
     def __sklearn_tags__(self) -> Tags:
         return HAVOKModel().__sklearn_tags__()
@@ -189,23 +180,25 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         whole = Workspace(base, X, y)
         check_channels(self, whole.record, reset=True)
 
-        self.cv_results_, names = self._search(base, grid, whole, X, y, groups)
-        self.multimetric_ = names != [_ONLY_SCORE]
-        name = self._deciding_score(names)
+        folds = split(self.cv, whole, X, y, groups)
+        self.n_splits_ = len(folds.splits)
+        self.cv_results_, names = self._search(base, grid, folds)
+        self.multimetric_ = names != [ONLY_SCORE]
+        decider = self._deciding_score(names)
         if callable(self.refit):
             last = len(self.cv_results_["params"]) - 1
             chosen = self.refit(self.cv_results_)
             best = check_integer("refit's result", chosen, minimum=0, maximum=last)
-        elif name is None:
+        elif decider is None:
             return self
         else:
-            best = int(np.argmin(self.cv_results_[f"rank_test_{name}"]))
-            self.best_score_ = float(self.cv_results_[f"mean_test_{name}"][best])
+            best = int(np.argmin(self.cv_results_[f"rank_test_{decider}"]))
+            self.best_score_ = float(self.cv_results_[f"mean_test_{decider}"][best])
         self.best_index_ = best
         self.best_params_ = self.cv_results_["params"][best]
         if self.refit:
             model = clone(base).set_params(**self.best_params_)
-            self.best_estimator_ = model._fit_checked(Settings.of(model), whole)
+            self.best_estimator_ = self._refit(model, whole, X, y)
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -214,7 +207,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
 
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Call :meth:`HAVOKModel.predict` of the best model."""
-        return self._best().predict(X, **({"return_std": True} if return_std else {}))
+        return self._best().predict(X, return_std=return_std)
 
     def forecast(
         self,
@@ -225,8 +218,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         return_std: bool = False,
     ) -> Any:
         """Call :meth:`HAVOKModel.forecast` of the best model."""
-        std = {"return_std": True} if return_std else {}
-        return self._best().forecast(n_steps, X, controls, **std)
+        return self._best().forecast(n_steps, X, controls, return_std=return_std)
 
     def simulate(self, X: Any) -> Any:
         """Call :meth:`HAVOKModel.simulate` of the best model."""
@@ -256,7 +248,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
-        added = {"refit": True}
+        added: State = {"refit": True, "stable": "auto"}
         if "cv_results_" in state:
             added["multimetric_"] = False
         return added | state
@@ -276,71 +268,75 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         refit = self.refit
         if not (callable(refit) or isinstance(refit, bool | np.bool_ | str)):
             refuse("refit", refit, "True", "False", "a score's name", "a callable")
-        if names == [_ONLY_SCORE]:
-            return _ONLY_SCORE
+        if names == [ONLY_SCORE]:
+            return ONLY_SCORE
         if refit and not callable(refit) and refit not in names:
             several = "refit, with several scores,"
             refuse(several, refit, *map(repr, names), "False", "a callable")
         return refit if isinstance(refit, str) else None
 
     def _search(
-        self,
-        base: HAVOKModel,
-        grid: dict[str, list[Any]],
-        whole: Workspace,
-        X: Any,
-        y: Any,
-        groups: Any,
+        self, base: HAVOKModel, grid: dict[str, list[Any]], folds: Folds
     ) -> tuple[dict[str, Any], list[str]]:
         """Return `cv_results_`, and the names of its scores."""
-        record = whole.record
-        if record.several:
-            X, y, groups = _by_recording(record, whole.target, groups)
-        folds = self._split(len(X) if record.several else record.n_given, groups)
-        self.n_splits_ = len(folds)
         scorer = check_scoring(base, self.scoring)
-        windows = [
-            list(ParameterGrid(grid | {"n_delays": [n_delays]}))
-            for n_delays in grid["n_delays"]
-        ]
-        tasks = [
-            (base, window, scorer, X, y, *fold) for window in windows for fold in folds
-        ]
-        done = run_tasks(
-            _try_window,
-            tasks,
-            self.n_jobs,
-            type(self).__name__,
-            show=bool(self.verbose),
-        )
-        # From a list for each window and fold to one for each candidate.
-        trials = [
-            by_fold
-            for start in range(0, len(done), len(folds))
-            for by_fold in zip(*done[start : start + len(folds)], strict=True)
-        ]
-        return _results(list(ParameterGrid(grid)), trials)
+        show = bool(self.verbose)
+        trials = try_grid(base, grid, scorer, folds, self.n_jobs, show=show)
+        own_windows = _is_default(self.n_delays, _WINDOWS)
+        if own_windows and all(failures([by_fold]) for by_fold in trials):
+            grid = grid | {"n_delays": list(_SHORT_WINDOWS)}
+            trials = try_grid(base, grid, scorer, folds, self.n_jobs, show=show)
+        results = tabulate(grid, trials)
+        failed = failures(trials)
+        # That the default grid outgrows a record is no mistake of the user's.
+        if failed and not (own_windows and _is_default(self.rank, _RANKS)):
+            reasons = " ".join(list(dict.fromkeys(failed))[:3])
+            message = f"{len(failed)} fit(s) failed and score NaN. {reasons}"
+            warn(message, FitFailedWarning)
+        return results
 
-    def _split(self, count: int, groups: Any) -> list[tuple[IntArray, IntArray]]:
-        """Return the training and test places among `count` rows or recordings."""
-        if groups is not None and np.shape(groups) != (count,):
-            raise ValueError(
-                f"groups needs one label for each of the {count} recordings of a list, "
-                f"or rows of one recording, got shape {np.shape(groups)}."
-            )
-        cv = self.cv
-        if cv is None:
-            most = count - 1 if groups is None else len(np.unique(groups))
-            cv = min(_N_SPLITS, max(most, 2))
-        if is_integer(cv):
-            splitter = TimeSeriesSplit if groups is None else GroupKFold
-            cv = splitter(check_integer("cv", cv, minimum=2))
-        if count < 2:
-            raise ValueError(
-                f"X is too short to split: it has {count} sample or recording."
-            )
-        labels = {} if groups is None else {"groups": groups}
-        return list(check_cv(cv).split(np.empty((count, 0)), **labels))
+    def _refit(self, model: HAVOKModel, whole: Workspace, X: Any, y: Any) -> HAVOKModel:
+        """Fit the best candidate to all of X.
+
+        A score a few rows ahead can't see slow growth, so a run over X judges that.
+        """
+        with held_warnings() as held:
+            model._fit_checked(Settings.of(model), whole)
+        ours_to_judge = self.stable == "auto" and _is_default(self.rank, _RANKS)
+        if ours_to_judge and _grows(model):
+            with held_warnings() as held_by_twin:
+                twin = clone(model).set_params(stable=True).fit(X, y)
+            errors = [_run_error(each, whole) for each in (twin, model)]
+            if simplest(errors, sizes=[0, 1]) == 0:
+                model = twin
+                held = held_by_twin
+        for each in held:
+            warn(str(each), type(each))
+        return model
+
+
+def _is_default(given: Any, default: tuple[int, ...]) -> bool:
+    return isinstance(given, tuple) and given == default
+
+
+def _grows(model: HAVOKModel) -> bool:
+    """Tell whether `A_`, or the step that forecasts take, has a growing mode."""
+    multipliers = np.linalg.eigvals(square_part(model._model.step))
+    return bool((model.eigenvalues_.real > 0).any() or (np.abs(multipliers) > 1).any())
+
+
+def _run_error(model: HAVOKModel, whole: Workspace) -> float:
+    """Return the RMS error of free runs from each first window, over the spread."""
+    delays = model._model
+    parts = [np.split(x, [delays.span]) for x in whole.record.segments]
+    with np.errstate(over="ignore", invalid="ignore"):
+        runs = [
+            delays.forecast(window, rest[:, whole.controls], None)
+            for window, rest in parts
+            if len(rest)
+        ]
+    truth = np.vstack([rest[:, whole.states] for _, rest in parts])
+    return float(np.sqrt(1 - r2(truth, np.vstack(runs), None)))
 
 
 def _values(name: str, given: Any) -> list[Any]:
@@ -348,94 +344,3 @@ def _values(name: str, given: Any) -> list[Any]:
     if not values:
         raise ValueError(f"{name} needs at least one value to try, got {given!r}.")
     return values
-
-
-def _by_recording(
-    record: Record, target: Record | None, groups: Any
-) -> tuple[list[Any], list[FloatArray] | None, Any]:
-    """Return X, y and the groups of a list or panel, with one entry a recording."""
-    if not record.listed and np.shape(groups) == (record.n_given,):
-        groups = [part[0] for part in record.split(record.select(np.asarray(groups)))]
-    if target is None:
-        return record.sources, None, groups
-    rows = target.stacked()
-    y = record.split(rows[:, 0] if target.layout["flat"] else rows)
-    return record.sources, y, groups
-
-
-def _try_window(
-    base: HAVOKModel,
-    candidates: list[Candidate],
-    scorer: Scorer,
-    X: Any,
-    y: Any,
-    train: IntArray,
-    test: IntArray,
-) -> list[_Trial]:
-    """Fit and score, on one fold, the candidates that share a window."""
-    trials = []
-    fixed = base.get_params(deep=False)
-    held_out = take_rows(X, test), take_rows(y, test)
-    widest = max((c["rank"] for c in candidates if is_integer(c["rank"])), default=0)
-    work = None
-    for candidate in candidates:
-        model = HAVOKModel(**fixed | candidate)
-        start = time.perf_counter()
-        try:
-            work = work or Workspace(
-                base, take_rows(X, train), take_rows(y, train), widest=widest
-            )
-            model._fit(Settings.of(model), work, replay=True)
-        except ValueError as error:
-            trials.append(_Trial({}, failure=str(error)))
-            continue
-        fitted = time.perf_counter()
-        with kept_filters():
-            scores = _by_name(scorer(model, *held_out))
-        trials.append(_Trial(scores, fitted - start, time.perf_counter() - fitted))
-    return trials
-
-
-def _by_name(result: Any) -> dict[str, float]:
-    scores = result if isinstance(result, dict) else {_ONLY_SCORE: result}
-    if any(np.ndim(score) or score is None for score in scores.values()):
-        raise ValueError(f"A scorer must return one number, got {result!r}.")
-    return {name: float(score) for name, score in scores.items()}
-
-
-def _results(
-    candidates: list[Candidate], trials: list[tuple[_Trial, ...]]
-) -> tuple[dict[str, Any], list[str]]:
-    """Return the table of each candidate's `trials`, and the names of its scores."""
-    every = [trial for by_fold in trials for trial in by_fold]
-    names = list({name: None for trial in every for name in trial.scores})
-    figures = {
-        f"test_{name}": [trial.scores.get(name, np.nan) for trial in every]
-        for name in names
-    }
-    figures["fit_time"] = [trial.fit_time for trial in every]
-    figures["score_time"] = [trial.score_time for trial in every]
-
-    results: dict[str, Any] = {"params": candidates}
-    for name in _SEARCHED:
-        tried = (candidate[name] for candidate in candidates)
-        results[f"param_{name}"] = np.fromiter(tried, dtype=object)
-    for name, values in figures.items():
-        table = np.reshape(values, (len(candidates), -1))
-        results[f"mean_{name}"] = table.mean(axis=1)
-        results[f"std_{name}"] = table.std(axis=1)
-        if name.startswith("test_"):
-            results |= {f"split{k}_{name}": fold for k, fold in enumerate(table.T)}
-            means = np.nan_to_num(table.mean(axis=1), nan=-np.inf)
-            results[f"rank_{name}"] = rankdata(-means, method="min").astype(np.int32)
-
-    failures = [trial.failure for trial in every if trial.failure]
-    if not names or any(np.isnan(results[f"mean_test_{n}"]).all() for n in names):
-        reason = failures[0] if failures else "the scorer gave NaN."
-        raise ValueError(f"No candidate could be scored on every fold: {reason}")
-    if failures:
-        reasons = " ".join(list(dict.fromkeys(failures))[:3])
-        warn(
-            f"{len(failures)} fit(s) failed and score NaN. {reasons}", FitFailedWarning
-        )
-    return results, names

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
@@ -111,6 +113,65 @@ def test_a_search_stored_in_format_1_can_be_cloned_and_refitted():
     search = pickle.loads(pickle.loads(stored.read_bytes())["search"][0])
     assert search.get_params() == HAVOKModelCV([6], [3, 4], cv=2).get_params()
     assert clone(search).fit(NOISY).best_params_["n_delays"] == 6
+
+
+def test_the_default_ranks_keep_growth_only_where_the_record_shows_it():
+    t = np.arange(600)
+    noise = 0.1 * np.random.default_rng(0).standard_normal(600)
+    flutter = np.exp(0.004 * t) * np.cos(0.3 * t) + noise
+    growing = HAVOKModelCV([20], cv=2).fit(flutter).best_estimator_
+    assert growing.eigenvalues_.real.max() == pytest.approx(0.004, rel=0.05)
+
+    x = make_lorenz(3000, noise=0.001, random_state=0).data[:, 0]
+    given = HAVOKModelCV([20], [2, 4, 8, 16], cv=2).fit(x)
+    default = HAVOKModelCV([20], cv=2).fit(x)
+    assert default.best_params_ == given.best_params_
+    assert given.best_estimator_.eigenvalues_.real.max() > 0
+    assert default.best_estimator_.eigenvalues_.real.max() <= 0
+    assert default.score(x) == pytest.approx(given.score(x), abs=1e-4)
+
+
+def test_the_default_grid_runs_freely_on_the_silverbox(recording):
+    data = np.load(recording("silverbox.npz"))
+    search = HAVOKModelCV(controls=[1]).fit(data["train"][:4000])
+    test = data["test"]
+    run = search.forecast(len(test) - 50, test[:50], test[50:, 1])
+    assert np.sqrt(np.mean((run[:, 0] - test[50:, 0]) ** 2)) < 7.5e-3
+
+
+def plant(n_rows, seed=0):
+    u = np.random.default_rng(seed).standard_normal(n_rows)
+    return np.c_[lfilter([0, 1], [1, -1.5, 0.8], u), u]
+
+
+@pytest.mark.parametrize("X", [plant(300), [plant(200, 1), plant(200, 2)]])
+def test_the_defaults_take_a_short_record_or_two(X):
+    search = HAVOKModelCV(controls=[1]).fit(X)
+    new = plant(80, 3)
+    assert_allclose(search.forecast(40, new[:40], new[40:, 1]), new[40:, :1], atol=1e-8)
+
+
+def test_it_answers_as_its_best_model():
+    search = HAVOKModelCV([6], [1, 2], cv=2, controls=[1]).fit(plant(300))
+    new = plant(20, 1)
+    for name, call in {
+        "predict": lambda method: method(new, return_std=True),
+        "forecast": lambda method: method(2, new, [1, 2], return_std=True),
+        "simulate": lambda method: method(new),
+        "modes": lambda method: method().eigenvalue,
+        "linear_model": lambda method: method(new).state,
+        "prediction_matrices": lambda method: np.column_stack(method(3, [1.0], new)),
+        "to_scipy": lambda method: method().B,
+        "to_control": lambda method: method().B,
+    }.items():
+        ours, theirs = getattr(search, name), getattr(search.best_estimator_, name)
+        assert_array_equal(call(ours), call(theirs))
+        assert inspect.signature(ours) == inspect.signature(theirs)
+
+
+def test_every_parameter_of_the_model_can_be_given():
+    model, search = HAVOKModel().get_params(), HAVOKModelCV().get_params()
+    assert {name for name in model if search[name] != model[name]} == set(GRID)
 
 
 def test_a_candidate_that_cannot_be_fitted_comes_last():

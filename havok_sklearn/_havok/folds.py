@@ -1,0 +1,193 @@
+"""The folds of HAVOKModelCV: the splits, each candidate's trials, and their table."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ParameterGrid,
+    TimeSeriesSplit,
+    check_cv,
+)
+
+from .._core.filters import kept_filters
+from .._core.parallel import run_tasks
+from .._core.params import check_integer, is_integer
+from .._input import Record, take_rows
+from .._numerics.arrays import FloatArray, IntArray
+from .model import HAVOKModel
+from .setup import Settings, Workspace
+
+Scorer: TypeAlias = Callable[..., Any]
+Candidate: TypeAlias = dict[str, Any]
+
+# The name that scikit-learn gives the result of a lone scorer.
+ONLY_SCORE = "score"
+_N_SPLITS = 5
+
+
+class Folds(NamedTuple):
+    """X and y, and the training and test places among their rows or recordings."""
+
+    X: Any
+    y: Any
+    splits: list[tuple[IntArray, IntArray]]
+
+
+class Trial(NamedTuple):
+    """One candidate on one fold. It has a `failure` or its `scores`."""
+
+    scores: dict[str, float]
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    failure: str = ""
+
+
+def split(cv: Any, whole: Workspace, X: Any, y: Any, groups: Any) -> Folds:
+    """Split several recordings by recording, and a single one by row."""
+    count = whole.record.n_given
+    if whole.record.several:
+        X, y, groups = _by_recording(whole.record, whole.target, groups)
+        count = len(X)
+    if groups is not None and np.shape(groups) != (count,):
+        raise ValueError(
+            f"groups needs one label for each of the {count} recordings of a list, or "
+            f"rows of one recording, got shape {np.shape(groups)}."
+        )
+    if cv is None and groups is not None:
+        cv = min(_N_SPLITS, max(len(np.unique(groups)), 2))
+    elif cv is None:
+        # A split by time needs three recordings; of two, each tests the other.
+        cv = min(_N_SPLITS, count - 1) if count > 2 else KFold(2)
+    if is_integer(cv):
+        splitter = TimeSeriesSplit if groups is None else GroupKFold
+        cv = splitter(check_integer("cv", cv, minimum=2))
+    if count < 2:
+        raise ValueError(
+            f"X is too short to split: it has {count} sample or recording."
+        )
+    labels = {} if groups is None else {"groups": groups}
+    return Folds(X, y, list(check_cv(cv).split(np.empty((count, 0)), **labels)))
+
+
+def try_grid(
+    base: HAVOKModel,
+    grid: dict[str, list[Any]],
+    scorer: Scorer,
+    folds: Folds,
+    n_jobs: int | None,
+    *,
+    show: bool,
+) -> list[tuple[Trial, ...]]:
+    """Return the trials of each candidate, in the order of ``ParameterGrid``."""
+    windows = [
+        list(ParameterGrid(grid | {"n_delays": [n_delays]}))
+        for n_delays in grid["n_delays"]
+    ]
+    tasks = [
+        (base, window, scorer, folds.X, folds.y, *places)
+        for window in windows
+        for places in folds.splits
+    ]
+    done = run_tasks(_try_window, tasks, n_jobs, "HAVOKModelCV", show=show)
+    n_folds = len(folds.splits)
+    return [
+        by_fold
+        for start in range(0, len(done), n_folds)
+        for by_fold in zip(*done[start : start + n_folds], strict=True)
+    ]
+
+
+def tabulate(
+    grid: dict[str, list[Any]], trials: list[tuple[Trial, ...]]
+) -> tuple[dict[str, Any], list[str]]:
+    """Return ``cv_results_``, and the names of its scores."""
+    candidates = list(ParameterGrid(grid))
+    every = [trial for by_fold in trials for trial in by_fold]
+    names = list({name: None for trial in every for name in trial.scores})
+    figures = {
+        f"test_{name}": [trial.scores.get(name, np.nan) for trial in every]
+        for name in names
+    }
+    figures["fit_time"] = [trial.fit_time for trial in every]
+    figures["score_time"] = [trial.score_time for trial in every]
+
+    results: dict[str, Any] = {"params": candidates}
+    for name in grid:
+        tried = (candidate[name] for candidate in candidates)
+        results[f"param_{name}"] = np.fromiter(tried, dtype=object)
+    for name, values in figures.items():
+        table = np.reshape(values, (len(candidates), -1))
+        results[f"mean_{name}"] = table.mean(axis=1)
+        results[f"std_{name}"] = table.std(axis=1)
+        if name.startswith("test_"):
+            results |= {f"split{k}_{name}": fold for k, fold in enumerate(table.T)}
+            means = np.nan_to_num(table.mean(axis=1), nan=-np.inf)
+            results[f"rank_{name}"] = rankdata(-means, method="min").astype(np.int32)
+
+    if not names or any(np.isnan(results[f"mean_test_{n}"]).all() for n in names):
+        reason = next(iter(failures(trials)), "the scorer gave NaN.")
+        raise ValueError(f"No candidate could be scored on every fold: {reason}")
+    return results, names
+
+
+def failures(trials: list[tuple[Trial, ...]]) -> list[str]:
+    """Return the message of each fit that failed."""
+    return [trial.failure for by_fold in trials for trial in by_fold if trial.failure]
+
+
+def _by_recording(
+    record: Record, target: Record | None, groups: Any
+) -> tuple[list[Any], list[FloatArray] | None, Any]:
+    """Return X, y and the groups of a list or panel, with one entry a recording."""
+    if not record.listed and np.shape(groups) == (record.n_given,):
+        groups = [part[0] for part in record.split(record.select(np.asarray(groups)))]
+    if target is None:
+        return record.sources, None, groups
+    rows = target.stacked()
+    y = record.split(rows[:, 0] if target.layout["flat"] else rows)
+    return record.sources, y, groups
+
+
+def _try_window(
+    base: HAVOKModel,
+    candidates: list[Candidate],
+    scorer: Scorer,
+    X: Any,
+    y: Any,
+    train: IntArray,
+    test: IntArray,
+) -> list[Trial]:
+    """Fit and score, on one fold, the candidates that share a window."""
+    trials = []
+    fixed = base.get_params(deep=False)
+    held_out = take_rows(X, test), take_rows(y, test)
+    widest = max((c["rank"] for c in candidates if is_integer(c["rank"])), default=0)
+    work = None
+    for candidate in candidates:
+        model = HAVOKModel(**fixed | candidate)
+        start = time.perf_counter()
+        try:
+            work = work or Workspace(
+                base, take_rows(X, train), take_rows(y, train), widest=widest
+            )
+            model._fit(Settings.of(model), work, replay=True)
+        except ValueError as error:
+            trials.append(Trial({}, failure=str(error)))
+            continue
+        fitted = time.perf_counter()
+        with kept_filters():
+            scores = _by_name(scorer(model, *held_out))
+        trials.append(Trial(scores, fitted - start, time.perf_counter() - fitted))
+    return trials
+
+
+def _by_name(result: Any) -> dict[str, float]:
+    scores = result if isinstance(result, dict) else {ONLY_SCORE: result}
+    if any(np.ndim(score) or score is None for score in scores.values()):
+        raise ValueError(f"A scorer must return one number, got {result!r}.")
+    return {name: float(score) for name, score in scores.items()}
