@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import all_or_nothing, check_channels, final_step
+from ._core.filters import kept_filters
 from ._core.model import DynamicalModel
 from ._core.params import check_n_steps
 from ._core.warn import warn
@@ -158,6 +159,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         return self
 
     @available_if(_model_has("update"))
+    @kept_filters()
     def update(self, x: Any, y: Any = None) -> Self:
         """Continue the model's stream with one sample, or start it.
 
@@ -359,6 +361,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         plan = transforms.forward(rows, "controls")[:, self._inputs]
         return frame_like(plan, controls, labels) if labels else plan
 
+    @kept_filters()
     def _in_raw_units(self, states: Any, std: Any = None) -> Any:
         """Return the model's states, and any `std` of them, in raw units."""
         if isinstance(states, list):
@@ -377,7 +380,8 @@ class ForecastPipeline(Pipeline, DynamicalModel):
             )
         if std is None:
             return self._held_like(states, raw)
-        spread = transforms.spread(rows, np.reshape(std, rows.shape), self._inputs)
+        std = np.asarray(std).reshape(rows.shape)
+        spread = transforms.spread(rows, std, self._inputs)
         return self._held_like(states, raw), self._held_like(states, spread)
 
     def _held_like(self, states: Any, raw: FloatArray) -> Any:

@@ -193,11 +193,12 @@ def _agree(
     )
 
 
+@kept_filters()
 def _apply(step: Any, method: str, rows: FloatArray) -> FloatArray:
     """Call a transformer, which may write to `rows`, with the names that it knows."""
     given = _named(rows, getattr(step, "feature_names_in_", None))
     # The callers name a value outside the step's domain better than NumPy's warning.
-    with kept_filters(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         return np.array(getattr(step, method)(given), dtype=np.float64)
 
 
