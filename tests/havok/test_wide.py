@@ -42,7 +42,7 @@ def test_the_singular_values_are_those_of_the_formed_matrix(n_rows, n_channels, 
     parts = np.split(field(n_rows, n_channels, 0.1), [n_rows // 3])
     windows = [sliding_window_view(x, 9, axis=0)[..., ::2] for x in parts]
     H = np.concatenate(windows).reshape(-1, 5 * n_channels)
-    model = HAVOKModel(5, 6, lag=2, center=center, n_forcing=0).fit(parts)
+    model = HAVOKModel(5, 7 - center, lag=2, center=center, n_forcing=0).fit(parts)
     dense = np.linalg.svd(H - center * H.mean(axis=0), compute_uv=False)
     assert_allclose(model.singular_values_[:8], dense[:8], rtol=1e-6)
 
