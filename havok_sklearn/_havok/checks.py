@@ -6,19 +6,20 @@ from .._core.modes import modes_of_model
 from .._core.warn import warn
 from .._input import check_starts_after_impact
 from .._numerics.arrays import FloatArray
+from .._numerics.havok.closed import EXPLAINED
 from .._numerics.havok.decomposition import Coordinates
 from .._numerics.havok.delay_model import DelayModel
 from .._numerics.havok.dynamics import Dynamics, Regression
 from .._numerics.havok.order import Order
 from .._numerics.havok.search import Choice
+from .._numerics.havok.subspace import BLOWS_UP
 from .._numerics.statespace import square_part
 from ..exceptions import FitWarning, ForecastWarning
 from .setup import Design, Settings, Workspace
 
 # Section 4.2.1 of Geier, Stender and Hoffmann (2023).
 _DERIVATIVE_LIMIT = 0.01
-# Shares of the variance: a third of the signal in RMS, and 3% of it.
-_MISSED = 0.1
+# The share of a forecast's variance that may be left open: 3% in RMS.
 _DOUBT = 1e-3
 # Resonances matter if they hold this share of the oscillation. Each is lightly damped,
 # and its peak is far above the noise. Unlike a season or a tone, it has decayed and
@@ -52,6 +53,7 @@ def check_fit(
             _check_free_run(
                 choice, has_gaps=len(work.record.segments) > len(work.record.recordings)
             )
+            _check_held_by_feedback(design, dynamics, work.record.dt or 1.0)
     elif order.n_signal:
         check_starts_after_impact(work.record)
         if choice and is_random:
@@ -72,7 +74,7 @@ def _check_spikes(rows: list[int]) -> None:
 
 def _check_free_run(choice: Choice, *, has_gaps: bool) -> None:
     """Warn if the best candidate fails to follow the record from its controls."""
-    if choice.missed > _MISSED:
+    if choice.missed > EXPLAINED:
         warn(
             "No linear model explains X from its controls: the best of "
             f"{len(choice.tried)} misses it by {np.sqrt(choice.missed):.0%} in a free "
@@ -87,6 +89,18 @@ def _check_free_run(choice: Choice, *, has_gaps: bool) -> None:
             f"The gaps of X allow no window beyond n_delays={longest}, "
             "where the error of the free run still fell steeply, so slow modes may be "
             "wrong. Interpolate short gaps, or use identify_modes with controls.",
+            FitWarning,
+        )
+
+
+def _check_held_by_feedback(design: Design, dynamics: Dynamics, dt: float) -> None:
+    """Warn of growth that the record itself can't have gone through."""
+    rise = dynamics.eigenvalues.real.max(initial=0)
+    if design.stable and rise * design.decomposition.hankel.counts.max() > BLOWS_UP:
+        warn(
+            f"The model grows at {rise / dt:.3g} / s, far faster than X does. That is "
+            "right for an unstable plant under feedback, but long runs diverge. If the "
+            "plant is stable, set stable=True.",
             FitWarning,
         )
 

@@ -219,7 +219,9 @@ class Workspace:
         if not self._fits(settings, n_delays or fewest, self.sound.segments):
             self.sound.segments = self.record.segments
         segments = self.sound.segments
-        entries = sum(map(len, segments)) * min(len(self.states), FEW_CHANNELS)
+        entries = min(sum(map(len, segments)), EXCERPT) * min(
+            len(self.states), FEW_CHANNELS
+        )
         trials = Trials(
             self.states,
             self.controls,

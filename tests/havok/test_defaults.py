@@ -244,3 +244,27 @@ def test_the_export_has_the_true_gain_near_nyquist(settings, derivative, held):
     omegas = 2 * np.pi * np.array([5, 7.3, 14.5])
     found = model.to_control()(1j * omegas)[0, -1]
     assert_allclose(found, plant.freqresp(omegas)[1], rtol=0.03)
+
+
+def test_an_unstable_plant_under_feedback_keeps_its_growth_and_says_so():
+    dither = rng(0).normal(size=2000)
+    x = lfilter([0, 1], [1, -0.5], dither)
+    X = np.c_[x + rng(1).normal(0, 1e-4, 2000), dither - 0.6 * x]
+    with pytest.warns(FitWarning, match="grows at 0.095.*feedback"):
+        model = HAVOKModel(controls=[1]).fit(X)
+    assert_allclose(np.exp(model.eigenvalues_), [1.1], atol=1e-3)
+
+
+def test_a_real_shaker_test_gets_no_growth(recording):
+    data = np.load(recording("aircraft.npz"))
+    X = signal.decimate(
+        np.c_[data["acceleration"], data["force"]].astype(float), 8, axis=0
+    )
+    assert HAVOKModel(controls=[3]).fit(X).eigenvalues_.real.max() < 0
+
+
+def test_a_real_hammer_hit_points_to_identify_modes(recording):
+    data = np.load(recording("hammer.npz"))
+    X = np.c_[data["acceleration"][0], data["force"][0]]
+    with pytest.warns(FitWarning, match="misses it by.*identify_modes"):
+        HAVOKModel(controls=[1]).fit(X)

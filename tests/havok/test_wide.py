@@ -26,10 +26,13 @@ def test_a_field_is_fitted_and_forecast_in_little_memory(settings, noise):
     HAVOKModel().fit(X[:, :2])  # loads what a first fit loads
     tracemalloc.start()
     model = HAVOKModel(*settings).fit(X)
-    predicted = model.predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
+    fitting = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6 * X.nbytes
+    tracemalloc.start()
+    predicted = model.predict(X)
+    predicting = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max(fitting, predicting) < 5 * X.nbytes
     assert_allclose(model.eigenvalues_[::2], POLES, atol=1e-10 + 1e-3 * noise)
     clean = field(310, 5000)
     assert_allclose(predicted, clean[1:301], atol=1e-5 + 2 * noise)

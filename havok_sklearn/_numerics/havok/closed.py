@@ -130,7 +130,9 @@ def _best_rank(
             # Tones of like size mix in the singular vectors until all of them are in.
             wants_more = values[-1] > 0.3 * values[0]
         else:
-            wants_more = best.candidate.rank > count - 4 or best.missed > EXPLAINED
+            wants_more = best.candidate.rank > (
+                count // 2 if best.missed > EXPLAINED else count - 4
+            )
         if not wants_more:
             return best
         count = 2 * len(values) - 3

@@ -42,6 +42,7 @@ class Forecasts:
         self, segments: Sequence[FloatArray], history: int, reach: int
     ) -> None:
         self.rows = np.vstack(segments)
+        self.history = history
         self.horizons = np.unique(np.geomspace(1, reach, _HORIZONS).round().astype(int))
         ends = np.cumsum([len(x) for x in segments])
         spans = zip(ends, segments, strict=True)
@@ -147,9 +148,19 @@ class HeldOut(NamedTuple):
             ),
         )
 
-    def error_of(self, decomposition: Decomposition, rank: int) -> float:
-        """Return the same error of a forecaster."""
-        return self.forecasts.at_length(decomposition, rank, closed=False)
+    def least_error(self, trials: Trials, segments: list[FloatArray]) -> float:
+        """Return the same error of the best forecaster that has been tried."""
+        rivals = [
+            each
+            for each in trials.tried
+            if each.test == "forecast"
+            and window_span(each.n_delays, trials.lag) <= self.forecasts.history
+        ]
+        best = min(rivals, key=lambda each: each.error, default=None)
+        if best is None:
+            return np.inf
+        decomposition = trials.decompose(segments, best.n_delays)
+        return self.forecasts.at_length(decomposition, best.rank, closed=False)
 
 
 def best_forecaster(

@@ -154,8 +154,7 @@ def _uncontrolled(
         return closed
 
     # A long window can reproduce a record that it couldn't have foreseen.
-    segments = filled or segments
-    held_out = HeldOut.of(trials, segments, run.candidate)
+    held_out = HeldOut.of(trials, filled or segments, run.candidate)
     if held_out is None:
         return closed
     noise = np.mean(np.mean(run.residual**2, axis=0) / held_out.forecasts.variance)
@@ -163,10 +162,7 @@ def _uncontrolled(
     if foreseen and not run.missed:
         return closed
     rival = _open(trials, segments, n_delays)
-    forecasters = [each for each in trials.tried if each.test == "forecast"]
-    best = min(forecasters, key=lambda each: each.error)
-    sample = excerpt(segments, _SHORT_EXCERPT)
-    theirs = held_out.error_of(trials.decompose(sample, best.n_delays), best.rank)
+    theirs = held_out.least_error(trials, excerpt(segments, _SHORT_EXCERPT))
     as_good = rival.kind == "nonlinear" or held_out.error <= _AS_GOOD * theirs
     far_better = held_out.error <= 0.01 * theirs
     return closed if (foreseen and as_good) or far_better else rival

@@ -29,6 +29,8 @@ _STRETCH = 1024
 _MAX_ROWS = 2**16
 # Growth is kept if it lowers the squared simulation error by this share.
 _SHOWN = 0.05
+# A record can't have grown by e to this power of its own accord, and stayed in range.
+BLOWS_UP = 16
 
 
 def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
@@ -166,17 +168,23 @@ class InputOutputSVD:
         # The shift invariance of the singular vectors.
         fitted = np.linalg.lstsq(modes[:-c], modes[c:], rcond=None)[0]
         square = stable_square(fitted) if stable else fitted
-        if square is not fitted and stable == "auto":
-            stretches = self._stretches(fitted, min(n_rows, 4 * _STRETCH), _STRETCH)
-            growing, mirrored = (
-                _input_gains(each, C, stretches).error for each in (fitted, square)
-            )
-            square = fitted if growing < (1 - _SHOWN) * mirrored else square
-        return (
-            square,
-            C,
-            _input_gains(square, C, self._stretches(square, n_rows, _STRETCH)),
+        if square is not fitted and stable == "auto" and self._shows(fitted, square, C):
+            square = fitted
+        stretches = self._stretches(square, n_rows, _STRETCH)
+        return square, C, _input_gains(square, C, stretches)
+
+    def _shows(self, growing: FloatArray, mirrored: FloatArray, C: FloatArray) -> bool:
+        """Tell whether the record bears out growth, by runs with it and without."""
+        stretches = self._stretches(growing, 4 * _STRETCH, _STRETCH)
+        with_it, without = (
+            _input_gains(each, C, stretches).error for each in (growing, mirrored)
         )
+        if growth(growing) * self.long.counts.max() < BLOWS_UP:
+            return with_it < (1 - _SHOWN) * without
+        # Only feedback keeps such a plant in range, and then no stable model fits it.
+        # A mode that merely helps stands for a response ahead of a band-limited input.
+        energy = sum(np.sum((y - y.mean(axis=0)) ** 2) for y, _ in stretches)
+        return bool(with_it < _SHOWN * without and without > 1e-3 * energy)
 
     def _observer(
         self, square: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
