@@ -162,6 +162,5 @@ def _steadiest(candidates: list[FloatArray], differences: Differences) -> FloatA
     """
     if growth(square_part(candidates[0])) * differences.hankel.counts.max() < 3:
         return candidates[0]
-    return min(
-        [*candidates, *map(stable_step, candidates)], key=differences.driven_error
-    )
+    steady = [stable_step(each, mirror=False) for each in candidates]
+    return min([*candidates, *steady], key=differences.driven_error)

@@ -20,19 +20,22 @@ _UNSEEN = 0.1
 _LEAST_DECAY = 1e-14
 
 
-def stable_square(square: FloatArray) -> FloatArray:
-    """Return a one-step matrix without growth: the same object if it has none."""
+def stable_square(square: FloatArray, *, mirror: bool = True) -> FloatArray:
+    """Return a one-step matrix without growth: the same object if it has none.
+
+    Without `mirror`, growing modes become steady ones.
+    """
     values, vectors = np.linalg.eig(square)
     size = np.abs(values)
     if not (size > 1).any():
         return square
-    return square + from_modes(vectors, values / np.maximum(size, 1) ** 2 - values)
+    return square + from_modes(vectors, values / np.maximum(size, 1) ** (1 + mirror) - values)
 
 
-def stable_step(step: FloatArray) -> FloatArray:
+def stable_step(step: FloatArray, *, mirror: bool = True) -> FloatArray:
     """Return an affine step without growth."""
     step = step.copy()
-    square_part(step)[:] = stable_square(square_part(step))
+    square_part(step)[:] = stable_square(square_part(step), mirror=mirror)
     return step
 
 
