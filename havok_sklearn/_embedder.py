@@ -1,6 +1,6 @@
 """Time-delay embedding as a transformer."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias, TypedDict, get_args
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -19,10 +19,22 @@ from ._numerics.hankel.warmup import factor_scores, window_factors
 from ._numerics.linalg import check_memory, one_blas_thread
 from .exceptions import InputWarning
 
+Padding: TypeAlias = Literal["estimate", "edge", "nan", "drop"]
+
 # Delay vectors up to this long are completed from their whole covariance.
 _FACTORS = 256
 # Factors kept beyond those that the covariance resolves.
 _UNRESOLVED = 48
+
+
+class _WarmUp(TypedDict, total=False):
+    """The model that completes short windows; empty where none is needed."""
+
+    offset: FloatArray
+    scale: FloatArray
+    mean: FloatArray
+    factors: FloatArray
+    noise: float
 
 
 class HankelEmbedder(TransformerMixin, Estimator):
@@ -67,7 +79,7 @@ class HankelEmbedder(TransformerMixin, Estimator):
     """
 
     def __init__(
-        self, n_delays: int = 10, *, lag: int = 1, padding: str = "estimate"
+        self, n_delays: int = 10, *, lag: int = 1, padding: Padding = "estimate"
     ) -> None:
         self.n_delays = n_delays
         self.lag = lag
@@ -91,7 +103,7 @@ class HankelEmbedder(TransformerMixin, Estimator):
         """
         n_delays = check_integer("n_delays", self.n_delays)
         lag = check_integer("lag", self.lag)
-        check_option("padding", self.padding, ["estimate", "edge", "nan", "drop"])
+        check_option("padding", self.padding, get_args(Padding))
         record = read_record(X)
         check_plausible(record)
         check_width(n_delays, record.n_channels)
@@ -223,8 +235,8 @@ class HankelEmbedder(TransformerMixin, Estimator):
     ) -> Self:
         """Take on a window, and the model that completes it in warm-up rows."""
         self._n_delays, self._lag, self._padding = n_delays, lag, self.padding
-        self._warm_up: dict[str, Any] = {}
-        if hankel is not None:
+        self._warm_up: _WarmUp = {}
+        if hankel is not None and factors is not None:
             self.n_features_in_ = hankel.n_channels
             self._warm_up = {
                 "offset": hankel.offset,
@@ -254,8 +266,11 @@ class HankelEmbedder(TransformerMixin, Estimator):
 
     def _estimate(self, head: FloatArray) -> FloatArray:
         """Return the expected window of each warm-up row."""
-        keys = "offset", "scale", "mean", "factors", "noise"
-        offset, scale, mean, factors, noise = (self._warm_up[key] for key in keys)
-        scores = factor_scores((head - offset) / scale, mean, factors, noise, self._lag)
-        shape = len(head), self._n_delays, len(offset)
-        return (mean + scores @ factors).reshape(shape) * scale + offset
+        model = self._warm_up
+        normalised = (head - model["offset"]) / model["scale"]
+        scores = factor_scores(
+            normalised, model["mean"], model["factors"], model["noise"], self._lag
+        )
+        expected = model["mean"] + scores @ model["factors"]
+        shape = len(head), self._n_delays, head.shape[1]
+        return expected.reshape(shape) * model["scale"] + model["offset"]

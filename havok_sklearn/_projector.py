@@ -7,11 +7,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.base import Estimator, all_or_nothing, check_columns, input_names
-from ._core.params import check_flag, check_rank
+from ._core.params import Rank, check_flag, check_rank
 from ._core.warn import warn
 from ._input import read_table
 from ._numerics.arrays import FloatArray
-from ._numerics.hankel.rank import apply_rule, exact_rank, find_signal, rounding_level
+from ._numerics.hankel.rank import apply_rule, exact_rank, plateau_rank, rounding_level
 from ._numerics.hankel.svd import Spectrum, dense_spectrum
 from ._numerics.linalg import power_of_two, triangular_factor
 from .exceptions import FitWarning
@@ -67,7 +67,7 @@ class SVDProjector(TransformerMixin, Estimator):
 
     def __init__(
         self,
-        rank: int | float | str = "auto",
+        rank: Rank = "auto",
         *,
         center: bool = True,
         whiten: bool = True,
@@ -196,7 +196,7 @@ def coordinate_names(places: range) -> list[str]:
     return [f"v{place + 1}" for place in places]
 
 
-def _check_size(rank: int | float | str, n_rows: int, width: int, center: bool) -> None:
+def _check_size(rank: Rank, n_rows: int, width: int, center: bool) -> None:
     count = rank if isinstance(rank, int) else 1
     if count > width:
         raise ValueError(
@@ -225,7 +225,7 @@ def _decompose(rows: FloatArray, center: bool) -> tuple[Spectrum, FloatArray, fl
     return dense_spectrum(root, n_rows, min(n_rows - center, width)), mean, scale
 
 
-def _choose_rank(rank: int | float | str, spectrum: Spectrum, rounding: float) -> int:
+def _choose_rank(rank: Rank, spectrum: Spectrum, rounding: float) -> int:
     if isinstance(rank, int):
         exact = exact_rank(spectrum, rounding)
         if exact is not None and exact < rank:
@@ -236,7 +236,7 @@ def _choose_rank(rank: int | float | str, spectrum: Spectrum, rounding: float) -
             )
         return rank
     if rank == "auto":
-        found = find_signal(lambda count: spectrum, rounding).rank
+        found = plateau_rank(spectrum, rounding)
     else:
         median = float(np.median(spectrum.values))
         found = apply_rule(rank, lambda count: spectrum, lambda: median)

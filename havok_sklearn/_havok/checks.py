@@ -6,12 +6,12 @@ from .._core.modes import modes_of_model
 from .._core.warn import warn
 from .._input import check_starts_after_impact
 from .._numerics.arrays import FloatArray
+from .._numerics.havok.candidates import Choice
 from .._numerics.havok.closed import EXPLAINED
 from .._numerics.havok.decomposition import Coordinates
 from .._numerics.havok.delay_model import DelayModel
 from .._numerics.havok.dynamics import Dynamics, Regression
 from .._numerics.havok.order import Order
-from .._numerics.havok.search import Choice
 from .._numerics.havok.subspace import BLOWS_UP
 from .._numerics.statespace import square_part
 from ..exceptions import FitWarning, ForecastWarning

@@ -8,10 +8,10 @@ import numpy as np
 from .._input import Record
 from .._numerics.arrays import FloatArray
 from .._numerics.hankel.products import FEW_CHANNELS
+from .._numerics.havok.candidates import Choice
 from .._numerics.havok.decomposition import Decomposition
 from .._numerics.havok.noise import channel_noise
 from .._numerics.havok.order import Order, chosen_order, falls_without_end, signal_rank
-from .._numerics.havok.search import Choice
 from .._numerics.havok.spikes import find_spikes
 from .._numerics.selection import selection_table
 

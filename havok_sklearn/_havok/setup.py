@@ -35,7 +35,7 @@ from .._numerics.hankel.matrix import check_width
 from .._numerics.hankel.products import FEW_CHANNELS, window_span
 from .._numerics.hankel.rank import MAX_RANK
 from .._numerics.havok import subspace
-from .._numerics.havok.candidates import Trials
+from .._numerics.havok.candidates import Choice, Trials
 from .._numerics.havok.decomposition import Decomposition
 from .._numerics.havok.derivatives import REACH
 from .._numerics.havok.dynamics import Scheme
@@ -44,7 +44,7 @@ from .._numerics.havok.order import (
     given_order,
     no_order,
 )
-from .._numerics.havok.search import EXCERPT, Choice, search
+from .._numerics.havok.search import EXCERPT, search
 from .._numerics.havok.stability import Growth, Stable
 from .selection import SoundRecord, order_of
 

@@ -11,7 +11,7 @@ from .svd import Spectrum
 MAX_RANK = 1000
 # A spectrum without an end is cut at this share of its largest value, which single
 # precision still resolves, so that the result doesn't depend on how X was stored.
-_DEPTH = 1e-6
+DEPTH = 1e-6
 # The drop that marks the end of a noise-free signal.
 _GAP = 100
 # Coloured noise is about flat over this many values; a signal is not.
@@ -26,12 +26,10 @@ Leading = Callable[[int], Spectrum]
 class Signal:
     """How many leading singular values are signal.
 
-    `ends` tells whether only noise follows them, and `noise` is then the square of
-    its largest value.
+    `noise` is the square of the largest value after them.
     """
 
     rank: int
-    ends: bool
     noise: float = 0.0
 
 
@@ -55,14 +53,14 @@ def exact_rank(spectrum: Spectrum, rounding: float) -> int | None:
     values = spectrum.values
     if not len(values) or values[0] <= rounding:
         return 0
-    if values[-1] >= _DEPTH * values[0]:
+    if values[-1] >= DEPTH * values[0]:
         return None
     shares = np.maximum(values / values[0], 1e-16)
     floor = max(rounding / values[0], 2e-15)
     last, after = shares[:-1], shares[1:]
     level = after <= floor
     level[:-2] |= after[:-2] < _GAP * after[2:]
-    drop = (last > floor) & (last > _GAP * after) & (after < _DEPTH)
+    drop = (last > floor) & (last > _GAP * after) & (after < DEPTH)
     cliffs = (np.flatnonzero(drop & level) + 1).tolist()
     # The rounding error of a periodic record has tones, and so cliffs, of its own.
     real = [rank for rank in cliffs if shares[rank - 1] > 1e-12]
@@ -76,47 +74,42 @@ def supported_rank(spectrum: Spectrum, rounding: float) -> Signal:
         rank = _count_above(spectrum, _tail_means(spectrum))
         rank = min(rank, int(np.sum(spectrum.values > rounding)))
     if rank < len(spectrum.values):
-        return Signal(rank, True, spectrum.values[rank] ** 2)
-    return Signal(rank, False)
+        return Signal(rank, spectrum.values[rank] ** 2)
+    return Signal(rank)
 
 
 def usable_rank(spectrum: Spectrum, rounding: float) -> int:
-    """Return the listed values before a cliff, or else those above `_DEPTH`."""
+    """Return the listed values before a cliff, or else those above `DEPTH`."""
     rank = exact_rank(spectrum, rounding)
     if rank is None:
-        return int(np.sum(spectrum.values > max(_DEPTH * spectrum.values[0], rounding)))
+        return int(np.sum(spectrum.values > max(DEPTH * spectrum.values[0], rounding)))
     return rank
 
 
-def find_signal(leading: Leading, rounding: float) -> Signal:
-    """Return the signal of clean, noisy and chaotic records alike.
+def plateau_rank(whole: Spectrum, rounding: float) -> int:
+    """Return the rank of clean, noisy and chaotic rows alike, from their values alone.
 
     A noise-free linear signal ends at a cliff, and a noisy one where the values level
-    off. Those of a nonlinear system fall without end, and are cut at `_DEPTH`.
+    off. Those of a nonlinear system fall without end, and are cut at `DEPTH`.
     """
     for count in (13, 29, 61, 125):
-        spectrum = leading(count).leading(count + 3)
+        spectrum = whole.leading(count + 3)
         values = spectrum.values
-        white = supported_rank(spectrum, rounding)
+        white = supported_rank(spectrum, rounding).rank
         if exact_rank(spectrum, rounding) is not None:
             return white
-        deep = int(np.sum(values > max(_DEPTH * values[0], rounding)))
+        deep = usable_rank(spectrum, rounding)
         in_view = len(values) - _PLATEAU * bool(spectrum.n_unlisted)
         ahead = np.append(values[_PLATEAU:] ** 2, np.zeros(_PLATEAU))[: len(values)]
         floors = np.maximum(_tail_means(spectrum), ahead)
-        rank = min(_count_above(spectrum, floors[:in_view]), white.rank)
-        if white.rank > deep + 2 and rank >= deep - 1 and count > 13:
-            return Signal(deep, False)
+        rank = min(_count_above(spectrum, floors[:in_view]), white)
+        if white > deep + 2 and rank >= deep - 1 and count > 13:
+            return deep
         unseen = 1 - values[:in_view] @ values[:in_view] / spectrum.energy
         enough = count > 29 and rank < in_view - _PLATEAU and unseen < 0.01
-        if white.rank < in_view or not spectrum.n_unlisted or enough:
+        if white < in_view or not spectrum.n_unlisted or enough:
             break
-    if white.rank and not rank:
-        return Signal(min(white.rank, _BROADBAND), False)
-    # Values that merely fall ever more slowly, as those of a sweep do, have no end.
-    noise = values[min(rank, len(values) - 1)] ** 2
-    step = white.rank <= rank + 2 or values[rank - 1] ** 2 > 2 * noise
-    return Signal(rank, bool(rank < in_view and step), noise)
+    return rank or min(white, _BROADBAND)
 
 
 def apply_rule(rule: float | str, leading: Leading, median: Callable[[], float]) -> int:

@@ -18,6 +18,8 @@ WIDTH = 4096
 _SHORT = 8
 # More coordinates than this are no small model.
 MOST_RANK = 125
+# Rows on which short windows are tried, which tell errors apart to 1%.
+SHORT_EXCERPT = 2**13
 
 
 class Candidate(NamedTuple):
@@ -28,6 +30,23 @@ class Candidate(NamedTuple):
     test: Literal["free run", "forecast", "simulate"]
     error: float
     grows: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The candidate that a record confirms, and all that were `tried`.
+
+    `filled` replaces the segments, if a free run has bridged their gaps. With controls,
+    `missed` is the share of the variance that the run leaves, noise aside; and the
+    window is `cramped` if the error still fell at the longest that the record allows.
+    """
+
+    kind: Literal["closed", "random", "nonlinear", "controlled"]
+    candidate: Candidate
+    tried: list[Candidate]
+    filled: list[FloatArray] | None = None
+    missed: float = 0.0
+    cramped: bool = False
 
 
 @dataclass
@@ -124,9 +143,9 @@ def climb(values: FloatArray, most: int, error: Callable[[int], float]) -> int:
 
 def excerpt(segments: Sequence[FloatArray], budget: int) -> list[FloatArray]:
     """Return the first `budget` rows, but for segments too short to matter."""
-    shortest = min(max(map(len, segments)) // 8, budget // 8)
     if sum(map(len, segments)) <= budget:
         return list(segments)
+    shortest = min(max(map(len, segments)), budget) // 8
     taken = []
     for x in segments:
         if budget > shortest and len(x) >= shortest:

@@ -1,6 +1,7 @@
 """The closed model that best reproduces a record in one free run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..hankel.rank import usable_rank
 from ..hankel.svd import Spectrum
 from ..selection import MARGIN, simplest
 from ..statespace import square_part
-from .candidates import MOST_RANK, Trials, climb, longest_window
+from .candidates import MOST_RANK, Trials, climb, excerpt, longest_window
 from .decomposition import Decomposition
 from .runs import FreeRuns, Run
 
@@ -19,7 +20,24 @@ EXPLAINED = 0.04
 _HOPELESS = 0.25
 # Each window is this many times shorter than the last. The error has a flat minimum.
 _SHRINK = 3
+# Each filling of the gaps cuts their error by about their share of the rows.
 _MOST_FILLINGS = 6
+# Rows of a first look. A third of them is a window whose whole SVD comes cheaply.
+_GLANCE = 768
+
+
+def may_be_closed(trials: Trials, segments: list[FloatArray]) -> bool:
+    """Tell from a thinned record whether a search for a closed model is worthwhile.
+
+    Thinning keeps tones tones and chaos chaos, aliased or not.
+    """
+    stride = max(map(len, segments)) // _GLANCE
+    if stride < 2:
+        return True
+    thinned = [x[::stride] for x in excerpt(segments, 2 * stride * _GLANCE)]
+    aside = replace(trials, lag=1, fewest=1, fits=lambda *_: True, tried=[])
+    run = best_run(aside, thinned, windows=[longest_window(aside, thinned)])
+    return run.missed <= 2 * EXPLAINED
 
 
 def best_run(

@@ -14,6 +14,7 @@ from ..hankel.svd import HankelSVD
 from ..selection import MARGIN
 from .candidates import Candidate, Trials, longest_window, pick
 from .decomposition import Decomposition
+from .noise import memory
 from .order import falls_without_end
 
 # Rows from which forecasts start. They tell two errors apart to about 1%.
@@ -168,7 +169,6 @@ def best_forecaster(
     segments: list[FloatArray],
     windows: Sequence[int],
     given: int | None,
-    longest: int,
 ) -> tuple[Candidate, bool]:
     """Return the simplest good forecaster, and whether the record is nonlinear.
 
@@ -176,7 +176,10 @@ def best_forecaster(
     as the last. A coordinate raises it by what it gains by chance on its own record.
     The model has the `given` window, if there is one.
     """
-    history = window_span(max(windows), trials.lag)
+    longest = windows[-1]
+    enough = 4 * memory(segments, windows, trials.lag)
+    windows = sorted({given or windows[0], *(q for q in windows if q < enough)})
+    history = window_span(windows[-1], trials.lag)
     count = sum(map(len, segments))
     room = max(max(map(len, segments)) - history, 2) // 2
     reach = min(max(min(count // _TESTS, longest * trials.lag), 4), room)

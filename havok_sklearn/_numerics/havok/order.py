@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..hankel.rank import (
+    DEPTH,
     MAX_RANK,
     Signal,
     apply_rule,
@@ -20,7 +21,7 @@ from .derivatives import Differences
 _MISS = 0.1
 # So few singular values may all be signal, with no floor to compare them to.
 _FEW = 12
-# Brunton et al. (2017) use at most this rank for their chaotic systems.
+# The highest rank of a forced model; each further coordinate is a higher derivative.
 _LONGEST_CHAIN = 15
 
 
@@ -112,10 +113,8 @@ def falls_without_end(decomposition: Decomposition, rank: int = 1) -> bool:
     spectrum = decomposition.svd.leading(rank)
     if exact_rank(spectrum, decomposition.rounding) is not None:
         return False
-    return bool(
-        spectrum.values[-1] < 1e-5 * spectrum.values[0]
-        or (spectrum.rest < 1e-12 * spectrum.values[0] ** 2 and spectrum.n_unlisted)
-    )
+    last = np.sqrt(spectrum.rest) if spectrum.n_unlisted else spectrum.values[-1]
+    return bool(min(last, spectrum.values[-1] / 10) < DEPTH * spectrum.values[0])
 
 
 def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order:
@@ -170,7 +169,7 @@ def _confirmed(
     if exact_rank(spectrum, decomposition.rounding) is not None:
         return signal
     if decomposition.controls or hankel.counts.max() <= hankel.span + size + 2:
-        return Signal(size, True)
+        return Signal(size)
     encoder = spectrum.vectors.T / np.maximum(
         spectrum.values, 1e-16 * spectrum.values[0]
     )
@@ -185,4 +184,4 @@ def _confirmed(
     rank = int(predicted[-1]) + 1 if len(predicted) else 0
     if rank <= signal.rank:
         return signal
-    return Signal(rank, True, spectrum.values[rank] ** 2 if rank < size else 0.0)
+    return Signal(rank, spectrum.values[rank] ** 2 if rank < size else 0.0)

@@ -29,7 +29,9 @@ def stable_square(square: FloatArray, *, mirror: bool = True) -> FloatArray:
     size = np.abs(values)
     if not (size > 1).any():
         return square
-    return square + from_modes(vectors, values / np.maximum(size, 1) ** (1 + mirror) - values)
+    return square + from_modes(
+        vectors, values / np.maximum(size, 1) ** (1 + mirror) - values
+    )
 
 
 def stable_step(step: FloatArray, *, mirror: bool = True) -> FloatArray:
