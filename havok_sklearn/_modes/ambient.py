@@ -1,7 +1,10 @@
 """Modal analysis of a response to random forces that were not measured."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,16 +32,61 @@ def ambient_modes(
 
     The arguments are those of `identify_modes`, already checked.
     """
+    return _report(record, _search(record, band, verbose), n_modes, band)
+
+
+def driven_modes(
+    record: Record,
+    *,
+    n_modes: int | Auto = "auto",
+    band: tuple[float, float] | None = None,
+    verbose: bool = False,
+) -> Modes | None:
+    """Do `ambient_modes` if the modes show that random forces drive them."""
+    steps = [np.diff(segment, axis=0) for segment in record.segments]
+    early = sum(np.sum(abs(x[: len(x) // 2]), axis=0) for x in steps)
+    late = sum(np.sum(abs(x[len(x) // 2 :]), axis=0) for x in steps)
+    if np.all(early >= 3 * late):  # a plain ring-down needs no search
+        return None
+    found = _search(record, band, verbose)
+    driven = sorting.are_driven(found.modes)
+    return _report(record, found, n_modes, band) if driven else None
+
+
+class _Search(NamedTuple):
+    """The peaks of a record whose channels were divided by `spread`.
+
+    ``poles(min_order, verbose)`` searches it again.
+    """
+
+    modes: list[Pole]
+    tones: list[Pole]
+    spread: FloatArray
+    poles: Callable[[int, bool], list[Pole]]
+
+
+def _search(record: Record, band: tuple[float, float] | None, verbose: bool) -> _Search:
     dt = record.dt or 1.0
     low, high = (0.0, np.pi) if band is None else 2 * np.pi * dt * np.array(band)
     recordings, spread = _standardise(record)
+    poles = partial(_poles, Octaves(recordings) if spread.any() else None, low, high)
+    peaks = list(filter(sorting.is_peak, poles(0, verbose)))
+    modes = [pole for pole in peaks if not sorting.is_tone(pole)]
+    return _Search(modes, list(filter(sorting.is_tone, peaks)), spread, poles)
+
+
+def _report(
+    record: Record,
+    found: _Search,
+    n_modes: int | Auto,
+    band: tuple[float, float] | None,
+) -> Modes:
+    """Pick the modes, and name them in seconds and in the units of the channels."""
+    dt = record.dt or 1.0
+    spread = found.spread
     moving = spread > 0
-    octaves = Octaves(recordings) if moving.any() else None
-    peaks = list(filter(sorting.is_peak, _poles(octaves, low, high, 0, verbose)))
-    tones = list(filter(sorting.is_tone, peaks))
-    modes = sorting.merge_split([pole for pole in peaks if not sorting.is_tone(pole)])
-    modes.sort(key=sorting.power, reverse=True)
-    harmonics = np.sort([abs(pole.value) / (2 * np.pi * dt) for pole in tones])
+    modes = sorted(sorting.merge_split(found.modes), key=sorting.power, reverse=True)
+    harmonics = np.sort([abs(pole.value) / (2 * np.pi * dt) for pole in found.tones])
     if n_modes == "auto" and not modes:
         warn(f"No mode stands out from {_what_is_left(harmonics, band)}", FitWarning)
     elif n_modes != "auto" and len(modes) < n_modes:
@@ -47,8 +95,8 @@ def ambient_modes(
             "are fitted to the background, and their standard errors are NaN.",
             FitWarning,
         )
-        spare = _poles(octaves, low, high, 4 * n_modes, False)
-        modes += sorting.guesses(spare, peaks)
+        spare = found.poles(4 * n_modes, False)
+        modes += sorting.guesses(spare, found.modes + found.tones)
     modes = modes if n_modes == "auto" else modes[:n_modes]
 
     motion = np.zeros((len(modes), record.n_channels), dtype=np.complex128)

@@ -8,9 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.base import Estimator, all_or_nothing, check_channels, input_names
+from .._core.extras import import_extra
 from .._core.modes import Excitation, Modes
 from .._core.params import Auto, check_flag, check_n_modes
-from .._core.warn import warn
+from .._core.warn import held_warnings, warn
 from .._input import read_record
 from .._numerics.arrays import ComplexArray, FloatArray, IntArray
 from .._numerics.modal.linking import Sighting, link, match
@@ -114,7 +115,8 @@ class ModalFeatures(TransformerMixin, Estimator):
         Parameters
         ----------
         X : list of array-like, or array of shape (n_recordings, n_samples, n_channels)
-            The recordings, in each of which rows are time. Their lengths may differ.
+            The recordings, in each of which rows are time. Their lengths may differ. A
+            pandas panel, with a MultiIndex, gives a frame with a row for each key.
         y : None
             Ignored.
 
@@ -126,7 +128,7 @@ class ModalFeatures(TransformerMixin, Estimator):
         self._fit(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Do `fit` and `transform`, with one analysis of each recording.
 
         Parameters
@@ -141,9 +143,9 @@ class ModalFeatures(TransformerMixin, Estimator):
         ndarray of shape (n_recordings, 3 * n_modes_)
             As from `transform`.
         """
-        return self._rows(self._fit(X))
+        return self._like(X, self._rows(self._fit(X)))
 
-    def transform(self, X: Any) -> FloatArray:
+    def transform(self, X: Any) -> Any:
         """Return a row of features for each recording.
 
         Parameters
@@ -162,7 +164,8 @@ class ModalFeatures(TransformerMixin, Estimator):
             If a recording lacks a mode that all those of `fit` had.
         """
         check_is_fitted(self)
-        return self._rows(self._identify(X, self.excitation_, reset=False))
+        results = self._identify(X, self.excitation_, reset=False)
+        return self._like(X, self._rows(results))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the features: ``frequency_0`` and so on.
@@ -253,6 +256,14 @@ class ModalFeatures(TransformerMixin, Estimator):
         figures = np.where(places < 0, usual[:, np.newaxis], _figures(results, places))
         return np.hstack(list(figures))
 
+    def _like(self, X: Any, rows: FloatArray) -> Any:
+        """Give a panel a frame with its keys: ``set_output`` would use all its rows."""
+        if not _is_panel(X):
+            return rows
+        pandas = import_extra("pandas", "ModalFeatures")
+        keys = X.index.droplevel(-1).unique()
+        return pandas.DataFrame(rows, keys, self.get_feature_names_out())
+
 
 def _figures(results: list[Modes], places: IntArray) -> FloatArray:
     """Return an array of shape (figure, recording, mode), with NaN for unseen modes."""
@@ -261,8 +272,16 @@ def _figures(results: list[Modes], places: IntArray) -> FloatArray:
     )
 
 
+def _is_panel(X: Any) -> bool:
+    """Tell a pandas object whose index numbers the recordings as well as their rows."""
+    return bool(getattr(getattr(X, "index", None), "nlevels", 1) > 1)
+
+
 def _as_recordings(X: Any) -> list[Any]:
     """Return the recordings of a list, or those along the first axis of an array."""
+    if _is_panel(X):
+        with held_warnings():  # each recording is read again
+            return read_record(X).sources
     shape: tuple[int, ...] = getattr(X, "shape", ())
     # A table is recordings × time only where it can't be time × channels.
     if len(shape) == 2 and shape[1] > max(shape[0], 16):

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from havok_sklearn import identify_modes
+from havok_sklearn._input import read_record
+from havok_sklearn._modes.ambient import driven_modes
 from havok_sklearn.datasets import make_shear_frame
 from havok_sklearn.exceptions import FitWarning
 from havok_sklearn.metrics import mac
@@ -75,6 +77,18 @@ FAULTS = {
 @pytest.mark.filterwarnings("ignore::havok_sklearn.exceptions.InputWarning")
 def test_the_faults_of_real_records_change_little(fault):
     assert_finds(ambient(FAULTS[fault]))
+
+
+def test_only_randomly_driven_modes_count_as_driven():
+    def driven(X):
+        return driven_modes(read_record(X)) is not None
+
+    assert driven(X[:1500])
+    assert driven(FAULTS["recordings"])
+    assert driven(FAULTS["drift"])
+    ring = np.exp(-0.001 * ROWS[:1000]) * np.cos(0.3 * ROWS[:1000])
+    assert not driven([ring + 0.3 * part for part in noise(10, 1000, 1)])
+    assert not driven(np.cos(0.3 * ROWS) + noise(len(X), 1))
 
 
 def test_units_and_offsets_change_nothing():

@@ -77,6 +77,9 @@ def test_arrays_and_frames_are_recordings_too(fitted):
     table = ModalFeatures().set_output(transform="pandas").fit_transform(frames)
     assert list(table)[::2] == ["frequency_0", "damping_ratio_0", "amplitude_0"]
     assert_allclose(table, rows, rtol=1e-5)
+    panel = pd.concat(frames, keys=["c", "a", "b"]).sort_index(level=1)
+    keyed = ModalFeatures().set_output(transform="pandas").fit_transform(panel)
+    assert_allclose(keyed.loc[["c", "a", "b"]], table, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

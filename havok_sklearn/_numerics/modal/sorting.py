@@ -33,6 +33,25 @@ def is_tone(pole: Pole) -> bool:
     return coherent or steady
 
 
+def are_driven(modes: Sequence[Pole]) -> bool:
+    """Tell whether random forces keep most of the modes' power going.
+
+    A driven mode outlasts its time constant many times and comes and goes, as strong
+    late as early. Its damping is no more certain than random forces allow, unlike a
+    ring-down's. In doubt, the answer is no.
+    """
+    votes = [
+        pole.decays > 5
+        and pole.evidence > 3
+        and 0.4 < pole.fluctuation < 4
+        and pole.early < 0.65
+        and pole.damping_std * np.sqrt(pole.decays) > 0.4 * pole.damping
+        for pole in modes
+    ]
+    powers = np.array([power(pole) for pole in modes])
+    return bool(powers @ np.array(votes, dtype=float) > powers.sum() / 2)
+
+
 def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]:
     """Return each pole once, from octaves that overlap around their falling `edges`.
 

@@ -64,6 +64,8 @@ class Pole:
         The variance of its power over the squared mean: 1 if random, 0 for a tone.
     decays : float
         The length of the record in its time constants.
+    early : float
+        The share of its energy in the first halves of the unbroken stretches.
     activity : ndarray
         Its energy in each part of the record.
     """
@@ -79,6 +81,7 @@ class Pole:
     fading: float
     fluctuation: float
     decays: float
+    early: float
     activity: FloatArray
 
     @property
@@ -155,8 +158,10 @@ class _Windows:
         self.now = np.concatenate(
             [np.arange(s.start + lags, s.stop - lags) for s in spans]
         )
+        counts = [span.stop - span.start - 2 * lags for span in spans]
+        self.early = np.concatenate([np.arange(n) < n / 2 for n in counts])
         self.parts = np.arange(len(self.now)) * _PARTS // len(self.now)
-        self.far = max(max(s.stop - s.start for s in spans) // 4 - lags // 2, 1)
+        self.far = max(max(counts) // 4, 1)
         self.chance = _chance(self.width, lags) / len(self.now)
         hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
         self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
@@ -219,6 +224,7 @@ class _Windows:
             fading=float(np.exp(min(value.real, 0) * band.step * self.far)),
             fluctuation=energy.var() / energy.mean() ** 2,
             decays=-value.real * band.step * len(now),
+            early=energy[self.early].sum() / energy.sum(),
             activity=np.asarray(activity, dtype=np.float64),
         )
 
