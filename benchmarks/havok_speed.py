@@ -139,6 +139,27 @@ def long_records() -> Iterator[list[Any]]:
         ]
 
 
+def wide_records() -> Iterator[list[Any]]:
+    """Yield the cost of three travelling waves in 300 rows, with q 8 and r 6."""
+    draw = np.random.default_rng(0).normal
+    poles = np.array([-0.002 + 0.2j, -0.004 + 0.47j, -0.01 + 0.9j])
+    for n_channels in 2000, 20_000:
+        shapes = draw(size=(3, n_channels)) + 1j * draw(size=(3, n_channels))
+        waves = np.exp(np.outer(np.arange(300), poles)) @ shapes
+        X = waves.real + 0.1 * draw(size=waves.shape)
+        fit = partial(ours, X, 8, 6)
+        own = best_time(fit)
+        peer = best_time(partial(pydmd_hankel_dmd, X, 8, 6), repeats=1)
+        yield [
+            f"{n_channels:,}",
+            own,
+            f"{peer / own:.0f}×",
+            f"{1e6 * peak_memory(fit) / X.nbytes:.1f}×",
+            f"{np.abs(fit().eigenvalues_[::2] * DT / poles - 1).max():.0e}",
+            best_time(partial(HAVOKModel().fit, X), repeats=2),
+        ]
+
+
 def scaling() -> None:
     """Plot time and memory over growing samples, delays and channels."""
     series = make_lorenz(400_000, dt=DT, noise=0.01, random_state=0).data[:, 0]
@@ -187,6 +208,8 @@ def main() -> None:
     print_table(["search", "s", "against", "ratio", "scores differ by"], searches())
     costs = ["fit, s", "growth", "fit, MB", "pickle, MB", "predict, s", "predict, MB"]
     print_table(["samples", *costs, "score, MB"], long_records())
+    costs = ["fit, s", "HankelDMD", "memory over X's", "error of λ", "default fit, s"]
+    print_table(["channels", *costs], wide_records())
     scaling()
 
 
