@@ -1,5 +1,6 @@
 """What the linear models share: their exports, and their interface to a controller."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -305,7 +306,7 @@ class LinearDynamicalModel(DynamicalModel):
                 f"state needs one value for each of {self._names(self._states)}, "
                 f"without the controls, got shape {values.shape}."
             )
-        if not np.isfinite(values).all():
+        if not all(map(math.isfinite, values.flat)):
             raise ValueError(f"state must be finite, got {values}.")
         return values.ravel()
 

@@ -74,7 +74,7 @@ def checkpoint(stream: Stream) -> Checkpoint:
         n_since_gap=counts[DEPTH],
         n_matches=counts[MATCHES],
         history=history(stream).copy(),
-        last_y=stream.scratch[-1, stream.first : stream.first + stream.n_y].copy(),
+        last_y=stream.scratch[0, stream.first : stream.first + stream.n_y].copy(),
         pairs=newest_pairs(stream)[:, 1:].copy(),
         summary=summary if stream.window == ENDLESS else None,
         prior=prior if len(stream.prior) else None,
@@ -93,7 +93,7 @@ def resume(stream: Stream, known: Checkpoint) -> Stream:
     counts[OLDEST] = known["n_pairs"] - len(known["pairs"])
     counts[ROWS] = known["n_rows"]
     history(stream)[:] = known["history"]
-    stream.scratch[-1, stream.first : stream.first + stream.n_y] = known["last_y"]
+    stream.scratch[0, stream.first : stream.first + stream.n_y] = known["last_y"]
     _fill_ring(stream.pairs[:, 1:width], known["pairs"], known["n_pairs"])
     stream.pairs[:, 0] = stream.one
     _fill_ring(stream.rows, known["rows"], known["n_rows"])

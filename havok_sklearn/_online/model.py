@@ -788,9 +788,10 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         samples[0, : stream.n_states] = state
         samples[1:] = before[: len(samples) - 1]
         outlook, gain, identified = learner.forecast_and_gain(samples, n_steps)
-        young = self._report("prediction_matrices", stream, outlook.diverges)
-        if outlook.lacks_history:
+        free, diverges, lacks_history = outlook
+        young = self._report("prediction_matrices", stream, diverges)
+        if lacks_history:
             self._report_history("prediction_matrices", len(samples))
         if not (identified or young):
             self._report_controls()
-        return outlook.rows.ravel(), gain
+        return free.ravel(), gain

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +54,8 @@ _SHORT = 256
 _MUCH_WORSE = 3
 
 
-class Outlook(NamedTuple):
-    """A forecast, and what casts doubt on it."""
-
-    rows: FloatArray
-    diverges: bool
-    lacks_history: bool
+# A forecast, whether it diverges, and whether its history is too short.
+Outlook = tuple[FloatArray, bool, bool]
 
 
 def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
@@ -130,7 +125,11 @@ class Learner:
 
     def identified(self) -> NDArray[np.bool_]:
         """Tell for each control whether it varies on its own more than by feedback."""
-        return _identified(self._target_sizes(), self.stream.n_states)
+        work = self._borrow()
+        solve(self.stream, work)
+        found = np.array(_identified(self.stream, work), dtype=np.bool_)
+        self._spare.append(work)
+        return found
 
     def predict(self, record: Record, horizon: int) -> tuple[FloatArray, bool]:
         """Return the forecast from each row, and whether one diverges."""
@@ -178,8 +177,7 @@ class Learner:
         outlook, *arrays = self._look_ahead(work, history, plan, n_steps)
         gain = np.zeros((n_steps, m, n_steps, plan.size))
         fill_gain(*arrays, len(history), gain)
-        sizes = work.sizes[0, :, stream.first : stream.width]
-        identified = not stream.n_y and bool(_identified(sizes, m).all())
+        identified = not stream.n_y and all(_identified(stream, work))
         self._spare.append(work)
         return outlook, gain.reshape(n_steps * m, -1), identified
 
@@ -200,7 +198,7 @@ class Learner:
             models, path, steps, history, plan, spreads, _limit(stream), out
         )
         lacks_history = missing > 0 and _needs_history(stream, work, missing)
-        return Outlook(out, diverges, lacks_history), models, path, steps
+        return (out, diverges, lacks_history), models, path, steps
 
     def _target_sizes(self) -> FloatArray:
         stream, work = self.stream, self._borrow()
@@ -312,10 +310,13 @@ def _blocks(
         yield rows, depths, start - low, slice(start, start + size)
 
 
-def _identified(sizes: FloatArray, m: int) -> NDArray[np.bool_]:
-    """Tell from the targets' sizes which controls vary enough on their own."""
-    own = sizes[OWN, m:]
-    return (own > sizes[FED_BACK, m:]) & (own > DEPENDENT * sizes[FLOOR, m:])
+def _identified(stream: Stream, work: Work) -> list[bool]:
+    """Tell from a solution which controls vary enough on their own."""
+    size = work.sizes.item
+    return [
+        size(0, OWN, j) > max(size(0, FED_BACK, j), DEPENDENT * size(0, FLOOR, j))
+        for j in range(stream.first + stream.n_states, stream.width)
+    ]
 
 
 def _needs_history(stream: Stream, work: Work, missing: int) -> bool:

@@ -19,9 +19,14 @@ LANES = 4
 Lanes = tuple[Any, Any, Any, Any]
 
 
+def whole_lanes(n_columns: int) -> int:
+    """Return a row length that lets `load` go through `n_columns` from the first."""
+    return -(-n_columns // LANES) * LANES
+
+
 def padded(n_columns: int) -> int:
     """Return a row length that lets `load` start at any of `n_columns`."""
-    return (n_columns + 2 * LANES - 2) // LANES * LANES
+    return whole_lanes(n_columns + LANES - 1)
 
 
 def aligned(*shape: int) -> FloatArray:

@@ -87,7 +87,7 @@ def measure(
     for t in range(controls, width):
         if stream.lead:
             # The control is a regressor too: take what all the others leave of it.
-            clear(rows)
+            clear(rows[:1])
             rows[0, 1 + t - controls] = sizes[FLOOR, t]
             inflation = leverage(factor, first, sizes[FLOOR], rows)
             sizes[OWN, t] = sizes[FLOOR, t] / np.sqrt(inflation)
@@ -254,7 +254,7 @@ def run_errors(
     for number in range(start, stop):
         slot = number % len(pairs)
         if (stop - number) % RUN == 0 or number == start:
-            clear(rows)
+            clear(rows[:1])
         for k in range(0, m, LANES):
             even = axpy(-1.0, load(pairs, slot, first + k), load(model, 0, k))
             odd = times(0.0, even)

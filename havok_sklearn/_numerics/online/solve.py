@@ -9,7 +9,6 @@ A large model's ridge is added at the level of `period` samples, and the levels 
 inherit it. That spreads its O(d³) over a number of samples that grows with d.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from scipy.linalg import qr_multiply, solve_triangular
 
 from ..arrays import FloatArray, IntArray
 from .compiling import entry, inlined, kernel
-from .lanes import LANES, aligned, axpy, load, padded, store
+from .lanes import LANES, aligned, axpy, load, store, whole_lanes
 from .ridge import (
     APART,
     DEPENDENT,
@@ -39,11 +38,13 @@ from .ridge import (
     run_errors,
 )
 from .stream import AUTO, ENDLESS, FOLDED, MATCHES, PAIRS, Fields, Stream
-from .triangular import GROUP, back_substitute, clear, fold
+from .triangular import GROUP, SPARE, back_substitute, clear, fold
 from .window import Span, extend
 
 # A ridge is out of date once the pairs since have grown a pivot by this factor.
 _OUTDATED = 2.0
+# Floats that fit a processor's first cache, of 32 kB.
+_CACHED = 4096
 _FIRST_ROOT, _LAST_ROOT = 1e-3, 20.0
 
 
@@ -65,14 +66,14 @@ class Work(NamedTuple):
 def workspace(stream: Stream, n_steps: int = 1) -> Work:
     """Return the arrays for solving, and for forecasts of up to `n_steps`."""
     shape = stream.summary.shape
-    n_levels = round(math.log(stream.block, GROUP)) + 1
+    n_levels = (stream.block // GROUP).bit_length() + 1
     path, steps = run_arrays(stream, max(n_steps, RUN))
     return Work(
         factors=aligned(n_levels, *shape),
         keys=np.full((n_levels, 3), -1, dtype=np.int64),
         ridged=aligned(shape[0] * (stream.period > 1), shape[1]),
         sizes=np.zeros((2, N_SIZES, shape[1])),
-        rows=aligned(GROUP, shape[1]),
+        rows=aligned(_scratch_rows(stream) + SPARE, shape[1]),
         errors=np.zeros((2, stream.n_states)),
         model=empty_models(stream, 1),
         path=path,
@@ -80,15 +81,23 @@ def workspace(stream: Stream, n_steps: int = 1) -> Work:
     )
 
 
+def _scratch_rows(stream: Stream) -> int:
+    """Return how many rows are folded at once: all penalties, if the cache has room."""
+    count = min(stream.width + GROUP - 1, _CACHED // stream.width)
+    return max(count - count % GROUP, GROUP)
+
+
 def run_arrays(stream: Stream, n_steps: int) -> tuple[FloatArray, FloatArray]:
     """Return a path for `n_steps`, and an array for their padded targets."""
     path = np.zeros((n_steps + stream.n_delays, stream.n_channels))
-    return path, np.zeros((n_steps, padded(stream.n_y or stream.n_states)))
+    return path, np.zeros((n_steps, whole_lanes(stream.n_y or stream.n_states)))
 
 
 def empty_models(stream: Stream, n_orders: int) -> FloatArray:
     """Return an array for the models of the `n_orders` longest histories."""
-    return np.zeros((n_orders, stream.first, padded(stream.n_y or stream.n_states)))
+    return np.zeros(
+        (n_orders, stream.first, whole_lanes(stream.n_y or stream.n_states))
+    )
 
 
 def solve(stream: Stream, work: Work, n_orders: int = 1) -> FloatArray:
@@ -150,7 +159,7 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
             plain, shared = out, want
         source = work.ridged if size == period else out
         have = want
-        size //= GROUP
+        size = size // 2 if size > GROUP else 1
 
     for j in range(1, 1 if stream.alpha else stream.first):
         if not sizes[SPREAD, j] or factor[j, j] <= DEPENDENT * sizes[FLOOR, j]:
@@ -168,8 +177,9 @@ def _is_outdated(stream: Stream, work: Work, span: Span) -> bool:
     for j in range(1, stream.width):
         pivot = max(work.ridged[j, j], work.sizes[1, FLOOR, j] * DEPENDENT)
         outdated |= work.factors[-1, j, j] > _OUTDATED * pivot
-        for row in range(N_SIZES):
-            work.sizes[0, row, j] = work.sizes[1, row, j]
+    for row in range(N_SIZES):
+        for k in range(0, stream.width, LANES):
+            store(work.sizes[0], row, k, load(work.sizes[1], row, k))
     return outdated
 
 
@@ -196,11 +206,12 @@ def _add_ridge(
     check = UNCHECKED
     for roots in PENALTY, LEAST:
         extend(out, source, have, want, stream.pairs, stream.forgetting, rows)
-        for top in range(0, len(stream.prior), GROUP):
-            for i in range(GROUP):
+        for top in range(0, len(stream.prior), len(rows) - SPARE):
+            count = min(len(rows) - SPARE, len(stream.prior) - top)
+            for i in range(count):
                 for k in range(0, width, LANES):
                     store(rows, i, k, load(stream.prior, top + i, k))
-            fold(out, width, rows)
+            fold(out, width, rows, count)
         out[0, 0] = out[0, 0] or 1.0
         if roots == PENALTY:
             measure(stream, out, sizes, rows)
@@ -246,18 +257,14 @@ def _fold_penalties(
     rows: FloatArray,
 ) -> None:
     """Add a row for each penalty on the columns before `stop`."""
-    count = 0
-    for j in range(1, stop):
-        if roots[j]:
-            if not count:
-                clear(rows)
-            rows[count, j] = roots[j]
+    for top in range(1, stop, len(rows) - SPARE):
+        count = min(len(rows) - SPARE, stop - top)
+        clear(rows[: count + GROUP - 1])
+        for j in range(top, top + count):
+            rows[j - top, j] = roots[j]
             if 0 < j - stream.lead <= anchored:
-                rows[count, stream.first + j - 1 - stream.lead] = roots[j]
-            count += 1
-        if count == GROUP or (count and j == stop - 1):
-            fold(factor, stream.width, rows)
-            count = 0
+                rows[j - top, stream.first + j - 1 - stream.lead] = roots[j]
+        fold(factor, stream.width, rows, count)
 
 
 @kernel

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import FloatArray, IntArray
 from .lanes import aligned, padded
-from .triangular import GROUP
+from .triangular import GROUP, SPARE
 
 AUTO = -1.0
 ENDLESS = 2**62
@@ -54,7 +54,7 @@ class Stream(NamedTuple):
     prior_pairs: float  # the total weight of the pairs in `prior`
     columns: IntArray  # where the states, the controls and y are in an incoming row
     counts: IntArray
-    scratch: FloatArray  # GROUP rows, and then the delay vector as a pair would hold it
+    scratch: FloatArray  # the delay vector as a pair would hold it, and rows to fold
     pairs: FloatArray  # a ring
     rows: FloatArray  # a ring of incoming rows, with NaN before each segment
     summary: FloatArray  # without a window, the factor of the first pairs
@@ -83,8 +83,8 @@ def open_stream(
     # A ridge costs first / 3 pairs' arithmetic, and holds for a quarter of the memory.
     longest = min(first / 2, memory(window, forgetting) / 4)
     scheduled = alpha is None and first > _SMALL
-    period = _whole_groups(longest) if scheduled else 1
-    block = _whole_groups(window) if window else max(period, GROUP)
+    period = _level(longest) if scheduled else 1
+    block = _level(window) if window else max(period, GROUP)
 
     n_rows = max(_ROWS, _ROWS_EACH * first)
     columns = [*states, *controls, *range(n_channels, n_channels + n_y)]
@@ -105,7 +105,7 @@ def open_stream(
         prior_pairs=0.0,
         columns=np.array(columns, dtype=np.int64),
         counts=np.zeros(ROWS + 1, dtype=np.int64),
-        scratch=aligned(GROUP + 1, stride),
+        scratch=aligned(1 + GROUP + SPARE, stride),
         pairs=aligned(window or RECENT + block, stride),
         rows=np.full((n_rows, len(columns)), np.nan),
         summary=aligned(width + 1, stride),
@@ -124,12 +124,9 @@ def blank_stream(stream: Stream) -> Stream:
     )
 
 
-def _whole_groups(limit: float) -> int:
-    """Return the largest power of `GROUP` up to `limit`, or 1."""
-    size = 1
-    while size * GROUP <= limit:
-        size *= GROUP
-    return size
+def _level(limit: float) -> int:
+    """Return the largest power of two up to `limit`, or 1 if that is below a group."""
+    return 1 << int(limit).bit_length() - 1 if limit >= GROUP else 1
 
 
 def copy_stream(stream: Stream) -> Stream:
@@ -149,7 +146,7 @@ def with_prior(stream: Stream, rows: FloatArray, weight: float) -> Stream:
 
 def history(stream: Stream) -> FloatArray:
     """Return the samples of the delay vector since the last gap, the newest first."""
-    vector = stream.scratch[GROUP, 1 + stream.lead : stream.first]
+    vector = stream.scratch[0, 1 + stream.lead : stream.first]
     return vector.reshape(stream.n_delays, -1)[: stream.counts.item(DEPTH)]
 
 

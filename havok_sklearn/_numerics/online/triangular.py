@@ -18,10 +18,14 @@ from .lanes import LANES, axpy, lane, load, squares, store, times
 
 # Rows that one pass over a factor takes in.
 GROUP = 4
+# Rows at the end of an array of such rows, in which `fold` keeps its reflections.
+SPARE = 2
 # Smaller numbers count as zero, which keeps the slow subnormal ones out.
 TINY = 1e-300
 # A sum of squares in this range has neither overflowed nor lost digits to underflow.
 _LOW, _HIGH = 1e-280, 1e280
+# An unsigned index spares the test for a negative one.
+_at = np.uint64
 
 
 @kernel
@@ -60,37 +64,51 @@ def clear(A: FloatArray) -> None:
 
 
 @kernel
-def fold(R: FloatArray, width: int, rows: FloatArray) -> None:
-    """Add four rows, which get used up; their leading zeros cost nothing.
+def fold(R: FloatArray, width: int, rows: FloatArray, count: int) -> None:
+    """Add `count` rows, which get used up; their leading zeros cost nothing.
 
-    One Householder reflection for each column makes RᵀR grow by rowsᵀrows. That is
-    the textbook rank-one recursion in square-root form: it needs no inverse, so it
-    starts from nothing and doesn't mind dependent columns.
+    One Householder reflection for each column and group of rows makes RᵀR grow by
+    rowsᵀrows. That is the textbook rank-one recursion in square-root form: it needs no
+    inverse, so it starts from nothing and doesn't mind dependent columns. The last
+    group must be filled up with zeros, and `count` be no more than a row's length.
     """
+    vectors, taus = rows[-1], rows[-2]
     for j in range(width):
+        # All reflections first, so that the processor overlaps their square roots.
         top = R[j, j]
-        a, b, c, d = rows[0, j], rows[1, j], rows[2, j], rows[3, j]
-        if abs(a) + abs(b) + abs(c) + abs(d) < TINY:
-            continue
-        square = top * top + (a * a + b * b) + (c * c + d * d)
-        if _LOW < square < _HIGH:
-            norm = np.sqrt(square)
-        else:
-            norm = np.hypot(top, math.hypot(math.hypot(a, b), math.hypot(c, d)))
-        scale = 1 / (top + norm)
-        tau = (top + norm) / norm
-        a, b, c, d = a * scale, b * scale, c * scale, d * scale
-        for k in range(j & -LANES, width, LANES):
-            p, q = load(rows, 0, k), load(rows, 1, k)
-            r, s = load(rows, 2, k), load(rows, 3, k)
-            old = load(R, j, k)
-            step = times(tau, axpy(a, p, axpy(b, q, axpy(c, r, axpy(d, s, old)))))
-            # The reflection's row is negated, so that the diagonal stays positive.
-            store(R, j, k, axpy(-1.0, old, step))
-            store(rows, 0, k, axpy(-a, step, p))
-            store(rows, 1, k, axpy(-b, step, q))
-            store(rows, 2, k, axpy(-c, step, r))
-            store(rows, 3, k, axpy(-d, step, s))
+        square = top * top
+        for g in range(0, count, GROUP):
+            a, b = rows[_at(g), j], rows[_at(g + 1), j]
+            c, d = rows[_at(g + 2), j], rows[_at(g + 3), j]
+            added = (a * a + b * b) + (c * c + d * d)
+            square += added
+            if added > _LOW and square < _HIGH:
+                norm = np.sqrt(square)
+            elif abs(a) + abs(b) + abs(c) + abs(d) < TINY:
+                taus[_at(g)] = 0.0
+                continue
+            else:
+                norm = np.hypot(top, math.hypot(math.hypot(a, b), math.hypot(c, d)))
+            scale = 1 / (top + norm)
+            vectors[_at(g)], vectors[_at(g + 1)] = a * scale, b * scale
+            vectors[_at(g + 2)], vectors[_at(g + 3)] = c * scale, d * scale
+            taus[_at(g)] = (top + norm) / norm
+            top = norm
+        for g in range(0, count, GROUP):
+            tau = taus[_at(g)]
+            a, b = vectors[_at(g)], vectors[_at(g + 1)]
+            c, d = vectors[_at(g + 2)], vectors[_at(g + 3)]
+            for k in range(j & -LANES, width if tau else 0, LANES):
+                p, q = load(rows, g, k), load(rows, g + 1, k)
+                r, s = load(rows, g + 2, k), load(rows, g + 3, k)
+                old = load(R, j, k)
+                step = times(tau, axpy(a, p, axpy(b, q, axpy(c, r, axpy(d, s, old)))))
+                # The reflection's row is negated, so that the diagonal stays positive.
+                store(R, j, k, axpy(-1.0, old, step))
+                store(rows, g, k, axpy(-a, step, p))
+                store(rows, g + 1, k, axpy(-b, step, q))
+                store(rows, g + 2, k, axpy(-c, step, r))
+                store(rows, g + 3, k, axpy(-d, step, s))
 
 
 @kernel
@@ -101,7 +119,7 @@ def leverage(R: FloatArray, n: int, floors: FloatArray, row: FloatArray) -> floa
     """
     total = 0.0
     for j in range(n):
-        coordinate = row[0, j] / max(R[j, j], floors[j])
+        coordinate = row[0, j] * (1 / max(R[j, j], floors[j]))
         total += coordinate * coordinate
         for k in range(j & -LANES, n, LANES):
             store(row, 0, k, axpy(-coordinate, load(R, j, k), load(row, 0, k)))
@@ -123,8 +141,8 @@ def back_substitute(
             even = load(R, i, first + k)
             odd = times(0.0, even)
             for j in range(n - 1, i + 1, -2):
-                odd = axpy(-R[i, np.uint64(j)], load(out, j, k), odd)
-                even = axpy(-R[i, np.uint64(j - 1)], load(out, j - 1, k), even)
+                odd = axpy(-R[i, _at(j)], load(out, j, k), odd)
+                even = axpy(-R[i, _at(j - 1)], load(out, j - 1, k), even)
             if left % 2:
                 odd = axpy(-R[i, i + 1], load(out, i + 1, k), odd)
             inverse = 1 / R[i, i] if 2 * R[i, i] > floors[i] else 0.0

@@ -2,9 +2,10 @@
 
 Nothing is ever taken out of a factor, so errors can't pile up, and a pair that has left
 the window leaves no trace. A sliding window is factorised by divide and conquer: the
-pairs that stay in it for a whole block of samples share one factor. Each quarter of the
-block extends a copy of that by the further pairs that it shares, and so on down to the
-single sample. A level costs three pairs for each sample, and there are log₄(window).
+pairs that stay in it for a whole block of samples share one factor. Each half of the
+block extends a copy of that by the further pairs that it shares, and so on down to a
+group, and then the single sample. A level costs one pair for each sample, and there are
+about log₂(window) levels.
 
 A factor has one more row, its origin. It holds pairs relative to that, so that offsets
 cost no digits.
@@ -26,7 +27,7 @@ from .stream import (
     Fields,
     Stream,
 )
-from .triangular import GROUP, TINY, fold
+from .triangular import GROUP, SPARE, TINY, fold
 
 # The numbers of the first pair, and of the one after the last.
 Span = tuple[int, int]
@@ -72,7 +73,7 @@ def learn(fields: Fields, rows: FloatArray) -> bool:
                     want,
                     stream.pairs,
                     stream.forgetting,
-                    stream.scratch,
+                    stream.scratch[1:],
                 )
                 counts[FOLDED] = counts[PAIRS]
                 # Forgetting would fade an idle direction into the subnormal numbers.
@@ -87,7 +88,7 @@ def learn(fields: Fields, rows: FloatArray) -> bool:
 @kernel
 def _shift(stream: Stream, row: FloatArray, complete: bool) -> bool:
     """Move `row` into the delay vector, and tell whether it has made a pair."""
-    vector, counts, columns = stream.scratch[GROUP], stream.counts, stream.columns
+    vector, counts, columns = stream.scratch[0], stream.counts, stream.columns
     first, lead, n = stream.first, stream.lead, stream.n_channels
     if stream.n_y == stream.n_states and counts[DEPTH] >= stream.n_delays:
         matches = True
@@ -109,7 +110,7 @@ def _shift(stream: Stream, row: FloatArray, complete: bool) -> bool:
     for shifted in range(2):
         if paired and shifted == (stream.n_y > 0):
             for k in range(0, stream.width, LANES):
-                store(stream.pairs, slot, k, load(stream.scratch, GROUP, k))
+                store(stream.pairs, slot, k, load(stream.scratch, 0, k))
         for j in range(lead if shifted else first - 1, lead, -1):
             vector[j] = vector[j - n] if j > lead + n else row[columns[j - 1 - lead]]
     return paired
@@ -145,8 +146,10 @@ def extend(
 
     n_older = have[0] - want[0]
     n_added = n_older + want[1] - have[1]
-    for top in range(0, n_added, GROUP):
-        for i in range(GROUP):
+    size = len(rows) - SPARE
+    for top in range(0, n_added, size):
+        count = min(size, n_added - top + GROUP - 1) & -GROUP
+        for i in range(count):
             place = min(top + i, n_added - 1)
             number = place + (want[0] if place < n_older else have[1] - n_older)
             weight = forgetting ** ((want[1] - 1 - number) / 2) * (top + i < n_added)
@@ -154,4 +157,4 @@ def extend(
             for k in range(0, width, LANES):
                 pair = axpy(-1.0, load(out, width, k), load(pairs, slot, k))
                 store(rows, i, k, times(weight, pair))
-        fold(out, width, rows)
+        fold(out, width, rows, count)

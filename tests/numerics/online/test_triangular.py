@@ -9,8 +9,8 @@ from havok_sklearn._numerics.online.lanes import padded
 
 @numba.njit
 def factor_and_solve(rows, factor, n, floors, solution, query):
-    for top in range(0, len(rows), 4):
-        triangular.fold(factor, len(factor), rows[top : top + 4])
+    for top in range(len(rows) - 6, -1, -4):
+        triangular.fold(factor, len(factor), rows[top:], 4)
     triangular.back_substitute(factor, n, n, len(factor) - n, floors, solution)
     return triangular.leverage(factor, n, floors, query)
 
@@ -24,7 +24,7 @@ def pad(A):
 def test_factors_solutions_and_leverages_equal_lapacks(n, m, unit):
     A = np.random.default_rng(0).normal(size=(40, n + m))
     factor, solution = pad(np.zeros((n + m, n + m))), pad(np.zeros((n, m)))
-    rows, query = pad(A * unit), pad(A[:1] * unit)
+    rows, query = pad(np.r_[A * unit, A[:2]]), pad(A[:1] * unit)
     leverage = factor_and_solve(rows, factor, n, np.zeros(n), solution, query)
     expected = np.linalg.cholesky(A.T @ A).T
     assert_allclose(factor[:, : n + m] / unit, expected, atol=1e-12)
