@@ -148,17 +148,17 @@ class LinearDynamicalModel(DynamicalModel):
         The inputs are a constant and the forcing, as far as it has them, then controls.
         """
 
+    @abstractmethod
     def _history(self, X: Any) -> FloatArray:
         """Return the last rows of X, or of the data so far; none after a gap."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _affine_system(self) -> AffineSystem:
         """Return the system that `forecast` steps, in arrays of its own."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _state_after(self, history: FloatArray) -> FloatArray:
         """Return the system's state at the row after `history`, and affine in it."""
-        raise NotImplementedError
 
     def linear_model(self, X: Any = None) -> LinearModel:
         """Return the model as a discrete affine system. Stepping it gives `forecast`.
@@ -250,8 +250,6 @@ class LinearDynamicalModel(DynamicalModel):
         """
         check_is_fitted(self)
         system = self._state_space()
-        if not hasattr(self, "_inputs"):  # until HAVOKModel has the hooks
-            self._inputs = self._arrays["controls"]
         n_others = system[1].shape[1] - len(self._inputs)
         others = [f"forcing{k - 1}" if k else "constant" for k in range(n_others)]
         inputs = others + self._names(self._inputs)

@@ -15,7 +15,7 @@ from .._numerics.online.stream import (
     ROWS,
     SAMPLES,
     Stream,
-    history,
+    delay_vector,
     newest_pairs,
     newest_rows,
     with_prior,
@@ -73,7 +73,7 @@ def checkpoint(stream: Stream) -> Checkpoint:
         n_pairs=counts[PAIRS],
         n_since_gap=counts[DEPTH],
         n_matches=counts[MATCHES],
-        history=history(stream).copy(),
+        history=delay_vector(stream)[: counts[DEPTH]].copy(),
         last_y=stream.scratch[0, stream.first : stream.first + stream.n_y].copy(),
         pairs=newest_pairs(stream)[:, 1:].copy(),
         summary=summary if stream.window == ENDLESS else None,
@@ -92,7 +92,7 @@ def resume(stream: Stream, known: Checkpoint) -> Stream:
     counts[MATCHES] = known["n_matches"]
     counts[OLDEST] = known["n_pairs"] - len(known["pairs"])
     counts[ROWS] = known["n_rows"]
-    history(stream)[:] = known["history"]
+    delay_vector(stream)[: counts[DEPTH]] = known["history"]
     stream.scratch[0, stream.first : stream.first + stream.n_y] = known["last_y"]
     _fill_ring(stream.pairs[:, 1:width], known["pairs"], known["n_pairs"])
     stream.pairs[:, 0] = stream.one

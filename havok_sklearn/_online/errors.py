@@ -94,10 +94,8 @@ def _forecasts(
 ) -> FloatArray:
     out = np.empty((*plans.shape[:2], stream.n_states))
     arrays = run_arrays(stream, plans.shape[1])
-    columns, spreads = stream.columns[: stream.n_channels], np.zeros(stream.n_states)
+    columns, unused = stream.columns[: stream.n_channels], np.zeros(stream.n_states)
     for rows, history, plan in zip(out, histories, plans, strict=True):
         samples = np.array(history[::-1, columns], order="C")
-        run_ahead(
-            models, *arrays, samples, np.array(plan, order="C"), spreads, 0.0, rows
-        )
+        run_ahead(models, *arrays, samples, np.array(plan, order="C"), unused, rows)
     return out

@@ -47,7 +47,6 @@ from .._numerics.online.stream import (
     SAMPLES,
     Fields,
     Stream,
-    history,
     n_pairs,
     open_stream,
 )
@@ -361,7 +360,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         stream = learner.stream
         n_steps = check_n_steps(n_steps, stream.n_channels)
         if X is None:
-            samples = history(stream)
+            samples = learner.history()
             layout = layout_now(self._clock, stream.counts.item(SAMPLES))
         else:
             record = self._read(X)
@@ -756,7 +755,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     def _history(self, X: Any) -> FloatArray:
         if X is not None:
             return self._read(X).tail
-        return history(self._own.stream)[::-1, np.argsort(self._states + self._inputs)]
+        return self._own.history()[::-1, np.argsort(self._states + self._inputs)]
 
     def _affine_system(self) -> AffineSystem:
         learner = self._find_dynamics()
@@ -782,7 +781,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         learner = self._find_dynamics()
         stream = learner.stream
         before = (
-            history(stream) if X is None else self._newest_first(self._read(X).tail)
+            learner.history() if X is None else self._newest_first(self._read(X).tail)
         )
         samples = np.zeros((min(len(before) + 1, stream.n_delays), stream.n_channels))
         samples[0, : stream.n_states] = state

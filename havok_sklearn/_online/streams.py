@@ -17,8 +17,8 @@ from .._numerics.online.replay import (
     predict_rows,
     steps_and_lag,
 )
-from .._numerics.online.ridge import DEPENDENT, FED_BACK, FLOOR, OWN, RESIDUAL, SPREAD
-from .._numerics.online.rollout import fill_gain, run_ahead
+from .._numerics.online.rollout import TOO_FAR, fill_gain, run_ahead
+from .._numerics.online.sizes import DEPENDENT, FED_BACK, FLOOR, OWN, RESIDUAL, SPREAD
 from .._numerics.online.solve import (
     Work,
     plain_factor,
@@ -35,8 +35,8 @@ from .._numerics.online.stream import (
     Stream,
     blank_stream,
     copy_stream,
+    delay_vector,
     open_stream,
-    total_weight,
     with_prior,
 )
 from .._numerics.online.triangular import GROUP
@@ -46,8 +46,6 @@ _MAX_REGRESSORS = 5000
 _MAX_BYTES = 2e9
 # Rows that are copied at once: one task of a backtest, and one step of its bar.
 _BLOCK = 512
-# A forecast diverges if it moves this many standard deviations of the data.
-_TOO_FAR = 300
 # The most steps of a forecast that a workspace has room for.
 _SHORT = 256
 # A history is too short if the model for it misses by this many times the full one's.
@@ -86,7 +84,12 @@ class Learner:
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self._samples = delay_vector(stream)
         self._spare: list[Work] = []
+
+    def history(self) -> FloatArray:
+        """Return the samples since the last gap that a forecast needs, newest first."""
+        return self._samples[: self.stream.counts.item(DEPTH)]
 
     def with_prior(
         self, record: Record, target: Record | None, weight: float
@@ -192,11 +195,8 @@ class Learner:
         path, steps = (
             (work.path, work.steps) if is_short else run_arrays(stream, n_steps)
         )
-        spreads = work.sizes[0, SPREAD, stream.first :]
         out = np.empty((n_steps, stream.n_states))
-        diverges = run_ahead(
-            models, path, steps, history, plan, spreads, _limit(stream), out
-        )
+        diverges = run_ahead(models, path, steps, history, plan, work.deviations, out)
         lacks_history = missing > 0 and _needs_history(stream, work, missing)
         return (out, diverges, lacks_history), models, path, steps
 
@@ -330,22 +330,17 @@ def _needs_history(stream: Stream, work: Work, missing: int) -> bool:
     return bool((short > _MUCH_WORSE * full).any())
 
 
-def _limit(stream: Stream) -> float:
-    """Return `_TOO_FAR` in spreads, which are norms over the window."""
-    return _TOO_FAR / math.sqrt(total_weight(stream) or 1)
-
-
 def _diverges(stream: Stream, record: Record, out: FloatArray, work: Work) -> bool:
     """Tell whether a forecast overflows, or lands far outside all that was measured."""
     if not all(np.isfinite(out[span]).all() for span in record.spans):
         return True
     if stream.n_y or not record.segments:
         return False
-    X, spreads = record.stacked(), work.sizes[0, SPREAD, stream.first :]
+    X = record.stacked()
     for j, forecasts in enumerate(out.T):
         low, high = _extremes(X[:, stream.columns[j]])
         lowest, highest = _extremes(forecasts)
-        limit = _limit(stream) * float(spreads[j]) + _TOO_FAR / 4 * (high - low)
+        limit = TOO_FAR * (work.deviations.item(j) + (high - low) / 4)
         if max(highest - high, low - lowest) > limit > 0:
             return True
     return False

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import ComplexArray, FloatArray
 from .solve import plain_factor
-from .stream import Stream, newest_pairs, total_weight
+from .stream import Stream, n_pairs, newest_pairs, total_weight
 
 # The pairs of `recent_error`: enough for an RMS within a tenth.
 _RECENT = 64
@@ -86,4 +86,4 @@ def state_moments(stream: Stream, model: Coefficients) -> FloatArray:
     """Return the weighted covariance of that state over the window."""
     rows = plain_factor(stream)[1 : stream.first, 1 + stream.lead : stream.first]
     root = state_of(model, rows.reshape(len(rows), stream.n_delays, -1)[:, ::-1])
-    return root.T @ root / (total_weight(stream) or 1.0)
+    return root.T @ root / max(total_weight(n_pairs(stream), stream.forgetting), 1.0)

@@ -15,7 +15,8 @@ from ..arrays import FloatArray, IntArray
 from ..jit import thread_limit
 from .compiling import entry
 from .rollout import roll
-from .solve import Work, empty_models, solve_regular, solve_singular, workspace
+from .singular import solve_singular
+from .solve import Work, empty_models, solve_regular, workspace
 from .stream import DEPTH, Fields, Stream, copy_stream
 from .window import learn
 
@@ -80,7 +81,7 @@ def backtest_rows(
     ):
         t = start + done
         needed = models[min(depths[t], stream.n_delays) - 1 :]
-        solve_singular(stream, work, needed)
+        solve_singular(stream, work.factors[-1], work.sizes[0], needed)
         predict_rows(needed, *arrays, t, n_steps, out[done : done + 1])
         start = t + 1
         out = out[done + 1 :]

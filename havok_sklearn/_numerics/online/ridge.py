@@ -6,12 +6,13 @@ linear data gets least squares.
 
 * **Feedback.** A control that is computed from noisy measurements carries their noise,
   and least squares then learns the controller's inverse, which is unstable. The part of
-  the control's residual that the states' residuals explain is its penalty.
-* **Extrapolation.** If the newest delay vector lies outside all that the window has
-  seen, or there are few pairs, coefficients rest on too little. Each channel's penalty
-  is a share of its spread, which grows with the leverage.
-* **Noise.** A state's penalty is as much noise as half a pair for each coefficient has.
-  It moves a well-excited fit by a small part of its standard error.
+  the control's residual that the states' residuals explain is its penalty. It is kept
+  only if it improves free runs along the window.
+* **Extrapolation.** If the next delay vector lies outside all that the window has seen,
+  or there are few pairs, coefficients rest on too little. Each channel's penalty is a
+  share of its spread. It is raised for as long as an error would grow out of bounds.
+* **Noise.** A state's penalty is the noise of half a pair for each coefficient. That
+  moves a well-excited fit by a small part of its standard error.
 
 References
 ----------
@@ -25,94 +26,25 @@ from ..arrays import FloatArray
 from .compiling import kernel
 from .lanes import LANES, axpy, load, store, times
 from .rollout import roll
-from .stream import AUTO, OLDEST, RECENT, Stream
-from .triangular import TINY, clear, column_norm, column_norms, leverage
+from .sizes import CLEAR, FED_BACK, FLOOR, LEAST, OWN, PENALTY, RESIDUAL, SCALE, SPREAD
+from .stream import OLDEST, RECENT, Stream
+from .triangular import TINY, clear, leverage
 from .window import Span
-
-# Rows of the table of sizes, which are weighted norms in the units of their column.
-# SPREAD is about the mean, and up to FLOOR that is rounding error. Of a target, the fit
-# leaves RESIDUAL over. Of a control's residual, the states' residuals explain FED_BACK,
-# and the rest is its OWN. A regressor's PENALTY is the root of what a unit coefficient
-# costs, and LEAST is what remains of it where noise and feedback call for none.
-# SCALE is the spread of a regressor's channel, and a target's error on a new pair.
-# APART is a penalty that is needed only where columns depend on each other.
-SPREAD, FLOOR, RESIDUAL, FED_BACK, OWN, PENALTY, LEAST, SCALE, APART = range(9)
-N_SIZES = 9
 
 # How a ridge is checked: not at all, on runs along the window, or on an error's growth.
 UNCHECKED, ON_RUNS, ON_GROWTH = range(3)
 
-# What rounding hides in a factor, as a share of a column's spread, and of its offset.
-_OF_THE_SPREAD, _OF_THE_OFFSET = 1e-12, 2e-15
-# A size is real from this many floors on.
-CLEAR = 10
-# A pivot within this many floors may be rounding error, which those before amplify.
-DEPENDENT = 1e4
-# Penalties in squared spreads, for a residual as large as the steps. The smallest keeps
-# the noise out of dependent columns' slopes, and the largest leaves 1% of any slope.
-_SMALLEST, _LARGEST = 1e-7, 100.0
+# Penalties in squared spreads. The smallest, for a residual as large as the steps, keeps
+# the noise out of dependent columns' slopes. The largest leaves 1% of any slope.
+SMALLEST, LARGEST = 1e-7, 100.0
 # Pairs are few from this many coefficients for each on: the usual rule of ten.
 _CROWDED = 0.1
-# The steps of a run on which models are compared: about a controller's horizon.
+# The steps of a run on which a model is checked: about a controller's horizon.
 RUN = 32
 # A run that misses by this many standard deviations has exploded.
-_UNBOUNDED = 100.0
-
-
-@kernel
-def measure(
-    stream: Stream, factor: FloatArray, sizes: FloatArray, rows: FloatArray
-) -> None:
-    """Fill in the sizes of a factor without penalties, and those of a fixed ridge."""
-    first, width = stream.first, stream.width
-    controls = first + (stream.n_y or stream.n_states)
-    clear(sizes[:APART])
-    column_norms(factor, width, min(1, width), sizes[SPREAD])
-    sizes[SPREAD, 0] = 0.0
-    for j in range(1, width):
-        spread = sizes[SPREAD, j]
-        offset = abs(factor[0, 0] * factor[width, j])
-        floor = max(_OF_THE_SPREAD * spread, _OF_THE_OFFSET * offset, TINY)
-        fixed = 0.0 if stream.alpha == AUTO else np.sqrt(stream.alpha) * spread
-        if spread <= CLEAR * floor:
-            # The column stands still, and gets a penalty that switches it off.
-            spread = 0.0
-            fixed = floor / _OF_THE_SPREAD
-        sizes[SPREAD, j] = spread
-        sizes[FLOOR, j] = floor
-        sizes[PENALTY, j] = sizes[LEAST, j] = max(fixed, floor)
-
-    for t in range(first, controls):
-        sizes[RESIDUAL, t] = column_norm(factor, t, first, t + 1)
-    for t in range(controls, width):
-        if stream.lead:
-            # The control is a regressor too: take what all the others leave of it.
-            clear(rows[:1])
-            rows[0, 1 + t - controls] = sizes[FLOOR, t]
-            inflation = leverage(factor, first, sizes[FLOOR], rows)
-            sizes[OWN, t] = sizes[FLOOR, t] / np.sqrt(inflation)
-        else:
-            sizes[FED_BACK, t] = column_norm(factor, t, first, controls)
-            sizes[OWN, t] = column_norm(factor, t, controls, t + 1)
-
-
-@kernel
-def find_dependent(stream: Stream, factor: FloatArray, sizes: FloatArray) -> bool:
-    """Fill in the penalties that set dependent columns apart; tell if there are any.
-
-    A differenced velocity is such a column. Least squares would fit the residual with
-    its rounding errors, so that results would depend on the units.
-    """
-    # Noise hides a penalty that is well clear of rounding, but clean data wouldn't.
-    floors = 1.0
-    for t in range(stream.first, stream.first + (stream.n_y or stream.n_states)):
-        if sizes[RESIDUAL, t] > CLEAR**2 * DEPENDENT * sizes[FLOOR, t]:
-            floors = DEPENDENT
-    found = False
-    for j in range(1, stream.width):
-        sizes[APART, j] = floors * sizes[FLOOR, j]
-        found |= sizes[SPREAD, j] > 0 and factor[j, j] < sizes[APART, j]
-    return found
+_EXPLODED = 100.0
+# A leverage that is this near to 1 is 1 but for rounding.
+_NEAR_ONE = 1e-9
 
 
 @kernel
@@ -129,83 +61,88 @@ def choose_penalties(
 
     `newest` is the slot of the last pair. The first `anchored` targets are next states.
     """
-    first, width, lead = stream.first, stream.width, stream.lead
-    m, n_channels = stream.n_y or stream.n_states, stream.n_channels
+    first, lead, n_channels = stream.first, stream.lead, stream.n_channels
+    m = stream.n_y or stream.n_states
     spare = max(n - first, 0.5)
     # One or two coefficients gain nothing from shrinking (James and Stein).
     crowding = max(first - 3, 0) / n
-
-    # The leverage of the last pair, and that of the delay vector which comes next.
-    for j in range(first):
-        rows[0, j] = stream.pairs[newest, j] - factor[width, j]
-        later = (
-            j
-            if j <= lead
-            else j - n_channels
-            if j > lead + n_channels
-            else first + j - 1 - lead
-        )
-        rows[1, j] = stream.pairs[newest, j if stream.n_y else later] - factor[width, j]
-    last = leverage(factor, first, sizes[FLOOR], rows)
-    # A fit that passes through the last pair whatever it is has shown no residual.
-    untested = not last < 1 - 1e-9
-    if stream.n_y:
-        following = last / max(1 - last, 1e-9)
-    else:
-        following = leverage(factor, first, sizes[FLOOR], rows[1:])
-
-    outside = max(following - 1, 0.0) if following < 1e150 else 1e150
+    last, outside = _leverages(stream, factor, sizes, rows, newest)
 
     # The roughness is the squared residual as a share of the squared steps.
     roughness = moving = 0.0
     for t in range(first, first + m):
-        if not sizes[SPREAD, t]:
+        spread = sizes[SPREAD, t]
+        if not spread:
             continue
         steps = _steps(factor, sizes, t, 1 + lead + t - first) if anchored else 1.0
-        residual = (sizes[RESIDUAL, t] / sizes[SPREAD, t]) ** 2 * n / spare
-        if untested:
+        if not last < 1 - _NEAR_ONE:
+            # A fit that would pass through any last pair has shown no residual.
             residual = steps
-        elif sizes[RESIDUAL, t] <= CLEAR * sizes[FLOOR, t]:
+        elif sizes[RESIDUAL, t] > CLEAR * sizes[FLOOR, t]:
+            residual = (sizes[RESIDUAL, t] / spread) ** 2 * n / spare
+        else:
             residual = 0.0
-        if anchored:
-            noise = sizes[SPREAD, t] * np.sqrt(crowding / 2 * residual)
-            sizes[PENALTY, t] = noise
-            unseen = residual * (1 + outside)
-            sizes[SCALE, t] = sizes[SPREAD, t] * np.sqrt(min(unseen, steps))
+        sizes[PENALTY, t] = spread * np.sqrt(crowding / 2 * residual)
+        sizes[SCALE, t] = spread * np.sqrt(min(residual * (1 + outside), steps))
         roughness += min(residual / steps, 1.0)
         moving += 1
     if not roughness:
         return UNCHECKED
     roughness /= moving
 
-    fed_back = False
+    check = UNCHECKED
     for channel in range(n_channels):
         target = first + channel
-        share = _SMALLEST + outside * outside / n
+        share = SMALLEST + outside * outside / n
         root = 0.0
         if not anchored:
             share += crowding / 2
         elif channel < m:
             root = sizes[PENALTY, target]
         else:
-            share += max(crowding - _CROWDED, 0.0) ** 2 / 4
+            # A control has no step to be anchored to, so few pairs mislead it most.
+            share += (max(crowding - _CROWDED, 0.0) / 2) ** 2
             if not stream.n_y and _is_fed_back(sizes, target, m, spare):
                 root = sizes[FED_BACK, target]
-                fed_back = True
+                check = ON_RUNS
         # A channel that has just woken up is large in its newest samples only.
         size = sizes[SPREAD, target] if channel < anchored or not stream.n_y else 0.0
         # With feedthrough, a control's first column comes before the delay vector.
-        start = (lead + channel) % n_channels + 1
+        start = 1 + (lead + channel) % n_channels
         for j in range(start, first, n_channels):
             size = max(size, sizes[SPREAD, j])
-        least = np.sqrt(min(roughness * share, _LARGEST)) * size
+        least = np.sqrt(min(roughness * share, LARGEST)) * size
         for j in range(start, first, n_channels):
             sizes[SCALE, j] = size
             sizes[LEAST, j] = max(sizes[LEAST, j], least)
             sizes[PENALTY, j] = max(sizes[LEAST, j], root)
-    if anchored and (outside or crowding > _CROWDED):
-        return ON_GROWTH
-    return ON_RUNS if fed_back else UNCHECKED
+    # With few pairs, least squares repeats the window whether or not it is right.
+    return ON_GROWTH if anchored and (outside or crowding > _CROWDED) else check
+
+
+@kernel
+def _leverages(
+    stream: Stream, factor: FloatArray, sizes: FloatArray, rows: FloatArray, newest: int
+) -> tuple[float, float]:
+    """Return the last pair's leverage, and by how much the next vector's exceeds 1.
+
+    No pair of the window has a leverage above 1.
+    """
+    first, lead, n_channels = stream.first, stream.lead, stream.n_channels
+    pair, origin = stream.pairs[newest], factor[stream.width]
+    for j in range(first):
+        rows[0, j] = pair[j] - origin[j]
+        # The next vector has the targets as its newest sample, and the controls held.
+        place = j - n_channels if j > lead + n_channels else first + j - 1 - lead
+        rows[1, j] = pair[j if j <= lead or stream.n_y else place] - origin[j]
+    last = leverage(factor, first, sizes[FLOOR], rows)
+    if stream.n_y:
+        # The last pair holds the newest sample, so judge it by the pairs before it.
+        following = last / max(1 - last, _NEAR_ONE)
+    else:
+        following = leverage(factor, first, sizes[FLOOR], rows[1:])
+    # The cap keeps the square a float.
+    return last, max(following - 1, 0.0) if following < 1e150 else 1e150
 
 
 @kernel
@@ -281,11 +218,11 @@ def is_better_without(plain: FloatArray, ridged: FloatArray, m: int, n: float) -
     as feedback does. There the ridge makes the runs worse, or leaves them exploding.
     """
     ratio = 0.0
-    unbounded = True
+    exploded = True
     for j in range(m):
         ratio += (plain[j] + TINY) / (ridged[j] + TINY) / m
-        unbounded &= n * ridged[j] > _UNBOUNDED**2
-    return ratio < 1 or unbounded
+        exploded &= n * ridged[j] > _EXPLODED**2
+    return ratio < 1 or exploded
 
 
 @kernel

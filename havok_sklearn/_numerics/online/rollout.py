@@ -15,6 +15,9 @@ from ..arrays import FloatArray
 from .compiling import entry, kernel
 from .lanes import LANES, axpy, lane, load, store, times
 
+# A forecast diverges if it moves this many standard deviations of the data.
+TOO_FAR = 300
+
 
 @kernel
 def roll(
@@ -62,15 +65,14 @@ def run_ahead(
     steps: FloatArray,
     history: FloatArray,
     plan: FloatArray,
-    spreads: FloatArray,
-    limit: float,
+    deviations: FloatArray,
     out: FloatArray,
 ) -> bool:
     """Fill `out` with the states after `history`, and tell whether they diverge.
 
     `history` has its newest sample first, and `plan` the controls of each row of
     `out`, the last of them held. A state diverges if it overflows, or if it moves by
-    more than `limit` spreads, and ten times as far as in the first half of the way.
+    more than `TOO_FAR` `deviations`, and ten times as far as in the first half.
     """
     n_steps, m = out.shape
     known, n_channels = history.shape
@@ -87,7 +89,7 @@ def run_ahead(
             out[i, j] = steps[i, j]
             moved = max(moved, abs(out[i, j] - history[0, j]))
             early = moved if 2 * i < n_steps else early
-        far = moved > limit * spreads[j] > 0 and moved > 10 * early
+        far = moved > TOO_FAR * deviations[j] > 0 and moved > 10 * early
         diverges |= far or not math.isfinite(out[-1, j])
     return diverges
 

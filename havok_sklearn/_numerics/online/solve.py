@@ -12,32 +12,35 @@ inherit it. That spreads its O(d³) over a number of samples that grows with d.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr_multiply, solve_triangular
 
 from ..arrays import FloatArray, IntArray
 from .compiling import entry, inlined, kernel
 from .lanes import LANES, aligned, axpy, load, store, whole_lanes
 from .ridge import (
+    LARGEST,
+    ON_GROWTH,
+    ON_RUNS,
+    RUN,
+    UNCHECKED,
+    choose_penalties,
+    error_grows,
+    is_better_without,
+    run_errors,
+)
+from .singular import solve_singular
+from .sizes import (
     APART,
     DEPENDENT,
     FLOOR,
     LEAST,
     N_SIZES,
-    ON_GROWTH,
-    ON_RUNS,
     PENALTY,
-    RUN,
     SCALE,
     SPREAD,
-    UNCHECKED,
-    choose_penalties,
-    error_grows,
     find_dependent,
-    is_better_without,
     measure,
-    run_errors,
 )
-from .stream import AUTO, ENDLESS, FOLDED, MATCHES, PAIRS, Fields, Stream
+from .stream import AUTO, ENDLESS, FOLDED, MATCHES, PAIRS, Fields, Stream, total_weight
 from .triangular import GROUP, SPARE, back_substitute, clear, fold
 from .window import Span, extend
 
@@ -45,7 +48,8 @@ from .window import Span, extend
 _OUTDATED = 2.0
 # Floats that fit a processor's first cache, of 32 kB.
 _CACHED = 4096
-_FIRST_ROOT, _LAST_ROOT = 1e-3, 20.0
+# Against growth, a penalty is raised by this factor at a time, in as many steps.
+_RAISE, _N_RAISES = 100.0, 5
 
 
 class Work(NamedTuple):
@@ -57,7 +61,8 @@ class Work(NamedTuple):
     ridged: FloatArray  # the factor of the period with its ridge
     sizes: FloatArray  # the tables of the solution and of the period
     rows: FloatArray
-    errors: FloatArray
+    errors: FloatArray  # of runs without and with the ridge
+    deviations: FloatArray  # the standard deviation of each target
     model: FloatArray
     path: FloatArray
     steps: FloatArray
@@ -75,6 +80,7 @@ def workspace(stream: Stream, n_steps: int = 1) -> Work:
         sizes=np.zeros((2, N_SIZES, shape[1])),
         rows=aligned(_scratch_rows(stream) + SPARE, shape[1]),
         errors=np.zeros((2, stream.n_states)),
+        deviations=np.zeros(stream.n_y or stream.n_states),
         model=empty_models(stream, 1),
         path=path,
         steps=steps,
@@ -104,7 +110,7 @@ def solve(stream: Stream, work: Work, n_orders: int = 1) -> FloatArray:
     """Return the models of the `n_orders` longest histories; one is `work`'s own."""
     models = work.model if n_orders == 1 else empty_models(stream, n_orders)
     if not solve_regular(tuple(stream), tuple(work), models):
-        solve_singular(stream, work, models)
+        solve_singular(stream, work.factors[-1], work.sizes[0], models)
     return models
 
 
@@ -161,6 +167,9 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
         have = want
         size = size // 2 if size > GROUP else 1
 
+    weight = total_weight(min(count, stream.window), stream.forgetting)
+    for j in range(m):
+        work.deviations[j] = sizes[SPREAD, stream.first + j] / np.sqrt(max(weight, 1.0))
     for j in range(1, 1 if stream.alpha else stream.first):
         if not sizes[SPREAD, j] or factor[j, j] <= DEPENDENT * sizes[FLOOR, j]:
             return False
@@ -200,24 +209,26 @@ def _add_ridge(
     """
     first, width, m = stream.first, stream.width, stream.n_states
     rows, model, errors = work.rows, work.model[0], work.errors
-    n = _effective_pairs(want[1] - want[0], stream.forgetting) + stream.prior_pairs
-    automatic = stream.alpha == AUTO and first > 2 and want[1] > 0
+    count, forgetting = want[1] - want[0], stream.forgetting
+    # Weights w count as (Σw)² / Σw² pairs.
+    n = total_weight(count, forgetting) ** 2 / max(
+        total_weight(count, forgetting**2), 1.0
+    )
+    n += stream.prior_pairs
+    automatic = stream.alpha == AUTO and first > 2 and count > 0
+    # The targets' own rows matter only where more pairs will follow.
+    stop = width if stream.period > 1 else first
     dependent = False
     check = UNCHECKED
     for roots in PENALTY, LEAST:
-        extend(out, source, have, want, stream.pairs, stream.forgetting, rows)
-        for top in range(0, len(stream.prior), len(rows) - SPARE):
-            count = min(len(rows) - SPARE, len(stream.prior) - top)
-            for i in range(count):
-                for k in range(0, width, LANES):
-                    store(rows, i, k, load(stream.prior, top + i, k))
-            fold(out, width, rows, count)
+        extend(out, source, have, want, stream.pairs, forgetting, rows)
+        _fold_prior(out, stream.prior, rows)
         out[0, 0] = out[0, 0] or 1.0
         if roots == PENALTY:
             measure(stream, out, sizes, rows)
             dependent = automatic and find_dependent(stream, out, sizes)
         if dependent:
-            _fold_penalties(stream, out, sizes[APART], width, anchored, rows)
+            _fold_penalties(stream, out, sizes[APART], width, width, anchored, rows)
         if roots == PENALTY and automatic:
             if dependent:
                 measure(stream, out, sizes, rows)
@@ -227,24 +238,34 @@ def _add_ridge(
                 _coefficients(out, sizes, first, m, model)
                 run_errors(stream, model, sizes, want, rows, errors[0])
         if stream.alpha:
-            _fold_penalties(stream, out, sizes[roots], first, anchored, rows)
-        if roots == LEAST or check == UNCHECKED:
-            return
+            _fold_penalties(stream, out, sizes[roots], first, stop, anchored, rows)
+        if roots == LEAST or check != ON_RUNS:
+            break
         _coefficients(out, sizes, first, m, model)
-        if check == ON_GROWTH:
-            root = _FIRST_ROOT
-            while root < _LAST_ROOT and error_grows(
-                stream, work.model, sizes, work.path, work.steps
-            ):
-                for j in range(first):
-                    sizes[PENALTY, j] = root * sizes[SCALE, j]
-                _fold_penalties(stream, out, sizes[PENALTY], first, anchored, rows)
-                _coefficients(out, sizes, first, m, model)
-                root *= 10
-            return
         run_errors(stream, model, sizes, want, rows, errors[1])
         if not is_better_without(errors[0], errors[1], m, n):
-            return
+            break
+
+    share = LARGEST / _RAISE ** (_N_RAISES - 1)
+    for _ in range(_N_RAISES if check == ON_GROWTH else 0):
+        _coefficients(out, sizes, first, m, model)
+        if not error_grows(stream, work.model, sizes, work.path, work.steps):
+            break
+        for j in range(first):
+            sizes[PENALTY, j] = np.sqrt(share) * sizes[SCALE, j]
+        _fold_penalties(stream, out, sizes[PENALTY], first, stop, anchored, rows)
+        share *= _RAISE
+
+
+@kernel
+def _fold_prior(factor: FloatArray, prior: FloatArray, rows: FloatArray) -> None:
+    width, size = len(factor) - 1, len(rows) - SPARE
+    for top in range(0, len(prior), size):
+        count = min(size, len(prior) - top)
+        for i in range(count):
+            for k in range(0, width, LANES):
+                store(rows, i, k, load(prior, top + i, k))
+        fold(factor, width, width, rows, count)
 
 
 @kernel
@@ -252,28 +273,21 @@ def _fold_penalties(
     stream: Stream,
     factor: FloatArray,
     roots: FloatArray,
+    n: int,
     stop: int,
     anchored: int,
     rows: FloatArray,
 ) -> None:
-    """Add a row for each penalty on the columns before `stop`."""
-    for top in range(1, stop, len(rows) - SPARE):
-        count = min(len(rows) - SPARE, stop - top)
+    """Add the penalties of the first `n` columns to the factor's first `stop` rows."""
+    size = len(rows) - SPARE
+    for top in range(1, n, size):
+        count = min(size, n - top)
         clear(rows[: count + GROUP - 1])
         for j in range(top, top + count):
             rows[j - top, j] = roots[j]
             if 0 < j - stream.lead <= anchored:
                 rows[j - top, stream.first + j - 1 - stream.lead] = roots[j]
-        fold(factor, stream.width, rows, count)
-
-
-@kernel
-def _effective_pairs(count: int, forgetting: float) -> float:
-    """Return (Σw)² / Σw² for the weights w of `count` pairs."""
-    if forgetting == 1:
-        return float(count)
-    left = forgetting ** float(count)
-    return (1 + forgetting) / (1 - forgetting) * (1 - left) / (1 + left)
+        fold(factor, stop, stream.width, rows, count)
 
 
 @kernel
@@ -289,38 +303,3 @@ def _coefficients(
         for j in range(1, n):
             total = axpy(-factor[origin, j], load(model, j, k), total)
         store(model, 0, k, total)
-
-
-def solve_singular(stream: Stream, work: Work, models: FloatArray) -> None:
-    """Fill `models` with the least-squares answers of minimum norm."""
-    first, factor, sizes = stream.first, work.factors[-1], work.sizes[0]
-    targets = slice(first, first + (stream.n_y or stream.n_states))
-    means = factor[-1] + factor[0] / factor[0, 0]
-    for shorter, model in enumerate(models[::-1]):
-        n = first - shorter * stream.n_channels
-        R = np.triu(factor[1:n, 1:n]) * (sizes[SPREAD, 1:n] > 0)
-        slopes = _minimum_norm(R, factor[1:n, targets], sizes[FLOOR, 1:n])
-        model[1:n, : slopes.shape[1]] = slopes
-        model[0, : slopes.shape[1]] = means[targets] - means[1:n] @ slopes
-
-
-def _minimum_norm(R: FloatArray, right: FloatArray, floors: FloatArray) -> FloatArray:
-    """Return pinv(R) @ right, with the rank judged against each column's own floor."""
-    scaled = np.zeros((len(R), right.shape[1]))
-    projected, U, order = qr_multiply(R / floors, right.T, pivoting=True)
-    rank = np.count_nonzero(np.abs(np.diag(U)) > 1)
-    if rank == 0:
-        return scaled
-    kept, dependent = order[:rank], order[rank:]
-    both = np.hstack([projected.T[:rank], U[:rank, rank:]])
-    # Column k of T makes a dependent column of the kept ones.
-    basic, T = np.hsplit(solve_triangular(U[:rank, :rank], both), [right.shape[1]])
-    if len(dependent):
-        # The norm is in the caller's units, as far as that costs the fit no digits.
-        weights = 1 / np.clip(floors / floors[kept].max(), 1e-5, 1e5)
-        moves = np.vstack([weights[kept, None] * T, np.diag(weights[dependent])])
-        Q, S = np.linalg.qr(moves)
-        pull = Q[:rank].T @ (weights[kept, None] * basic)
-        scaled[dependent] = solve_triangular(S, pull)
-    scaled[kept] = basic - T @ scaled[dependent]
-    return scaled / floors[:, None]

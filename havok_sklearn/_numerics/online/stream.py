@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
+from .compiling import entry
 from .lanes import aligned, padded
 from .triangular import GROUP, SPARE
 
@@ -144,10 +145,10 @@ def with_prior(stream: Stream, rows: FloatArray, weight: float) -> Stream:
     return stream._replace(prior=prior, prior_pairs=float(weight))
 
 
-def history(stream: Stream) -> FloatArray:
-    """Return the samples of the delay vector since the last gap, the newest first."""
+def delay_vector(stream: Stream) -> FloatArray:
+    """Return a view of the newest samples; those beyond `DEPTH` are out of date."""
     vector = stream.scratch[0, 1 + stream.lead : stream.first]
-    return vector.reshape(stream.n_delays, -1)[: stream.counts.item(DEPTH)]
+    return vector.reshape(stream.n_delays, -1)
 
 
 def n_pairs(stream: Stream) -> int:
@@ -155,11 +156,12 @@ def n_pairs(stream: Stream) -> int:
     return min(stream.counts.item(PAIRS), stream.window)
 
 
-def total_weight(stream: Stream) -> float:
-    """Return the sum of their weights."""
-    if stream.forgetting == 1:
-        return n_pairs(stream)
-    return (1 - stream.forgetting ** n_pairs(stream)) / (1 - stream.forgetting)
+@entry
+def total_weight(count: int, forgetting: float) -> float:
+    """Return the sum of the weights of the newest `count` pairs."""
+    if forgetting == 1:
+        return float(count)
+    return (1 - forgetting ** float(count)) / (1 - forgetting)
 
 
 def memory(window: int | None, forgetting: float) -> float:

@@ -43,16 +43,16 @@ def column_norm(R: FloatArray, j: int, start: int, stop: int) -> float:
 
 
 @kernel
-def column_norms(R: FloatArray, width: int, start: int, out: FloatArray) -> None:
-    """Set `out` to the norms of a factor's columns, from row `start` on."""
+def column_norms(R: FloatArray, width: int, out: FloatArray) -> None:
+    """Set `out` to the norms of a factor's columns, without its first row."""
     for k in range(0, width, LANES):
-        total = squares(load(R, start, k))
-        for i in range(start + 1, min(k + LANES, width)):
+        total = squares(load(R, 1, k))
+        for i in range(2, min(k + LANES, width)):
             total = axpy(1.0, squares(load(R, i, k)), total)
         for j in range(k, min(k + LANES, width)):
             square = lane(total, j - k)
             safe = _LOW < square < _HIGH
-            out[j] = np.sqrt(square) if safe else column_norm(R, j, start, j + 1)
+            out[j] = np.sqrt(square) if safe else column_norm(R, j, min(j, 1), j + 1)
 
 
 @kernel
@@ -60,12 +60,12 @@ def clear(A: FloatArray) -> None:
     """Set `A` to zero."""
     for i in range(len(A)):
         for k in range(A.shape[1]):
-            A[i, k] = 0.0
+            A[i, _at(k)] = 0.0
 
 
 @kernel
-def fold(R: FloatArray, width: int, rows: FloatArray, count: int) -> None:
-    """Add `count` rows, which get used up; their leading zeros cost nothing.
+def fold(R: FloatArray, stop: int, width: int, rows: FloatArray, count: int) -> None:
+    """Add `count` rows to the first `stop` of R; their leading zeros cost nothing.
 
     One Householder reflection for each column and group of rows makes RᵀR grow by
     rowsᵀrows. That is the textbook rank-one recursion in square-root form: it needs no
@@ -73,7 +73,7 @@ def fold(R: FloatArray, width: int, rows: FloatArray, count: int) -> None:
     group must be filled up with zeros, and `count` be no more than a row's length.
     """
     vectors, taus = rows[-1], rows[-2]
-    for j in range(width):
+    for j in range(stop):
         # All reflections first, so that the processor overlaps their square roots.
         top = R[j, j]
         square = top * top

@@ -157,4 +157,4 @@ def extend(
             for k in range(0, width, LANES):
                 pair = axpy(-1.0, load(out, width, k), load(pairs, slot, k))
                 store(rows, i, k, times(weight, pair))
-        fold(out, width, rows, count)
+        fold(out, width, width, rows, count)

@@ -10,7 +10,7 @@ from havok_sklearn._numerics.online.lanes import padded
 @numba.njit
 def factor_and_solve(rows, factor, n, floors, solution, query):
     for top in range(len(rows) - 6, -1, -4):
-        triangular.fold(factor, len(factor), rows[top:], 4)
+        triangular.fold(factor, len(factor), len(factor), rows[top:], 4)
     triangular.back_substitute(factor, n, n, len(factor) - n, floors, solution)
     return triangular.leverage(factor, n, floors, query)
 
