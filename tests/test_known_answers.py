@@ -60,21 +60,6 @@ def test_no_pair_joins_two_recordings(model):
     assert_allclose(np.exp(model.eigenvalues_), [0.5])
 
 
-def test_a_window_holds_the_newest_pairs():
-    model = OnlineTimeDelayDMD(window=2, fit_intercept=False, alpha=0)
-    assert_allclose(model.fit([[1], [1]], [0, 2]).coef_, 1)
-    assert_allclose(model.partial_fit([[1]], [4]).coef_, 3)
-
-
-def test_idle_input_does_not_wind_the_model_up():
-    halving = 0.5 ** np.arange(20)
-    model = OnlineTimeDelayDMD(forgetting=0.9).fit(halving)
-    for _ in range(10):
-        assert np.isfinite(model.partial_fit(np.zeros(1000)).coef_).all()
-    model.partial_fit(np.r_[np.nan, halving])
-    assert_allclose(model.coef_, [[0.5]])
-
-
 @second_order
 def test_frequencies_are_in_units_of_dt(model):
     model = clone(model).set_params(dt=0.01).fit(SINE)

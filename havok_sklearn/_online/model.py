@@ -682,7 +682,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
                 "diverges",
                 f"The result of {method} diverges: see spectral_radius_. Unless the "
                 f"plant is unstable, try another alpha than {self.alpha!r}, n_delays "
-                "or window.",
+                "or window, or feedthrough=True for an accelerometer.",
             )
         return young
 

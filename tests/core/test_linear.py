@@ -11,6 +11,9 @@ from havok_sklearn import HAVOKModel, OnlineTimeDelayDMD
 
 STATES, CONTROLS = [1, 2], [3, 0]
 MODELS = {
+    "feedthrough": lambda: OnlineTimeDelayDMD(
+        2, controls=CONTROLS, dt=0.1, feedthrough=True
+    ),
     "online": lambda: OnlineTimeDelayDMD(3, window=300, controls=CONTROLS, dt=0.1),
     "havok": lambda: HAVOKModel(8, 2, controls=CONTROLS, dt=0.1),
 }

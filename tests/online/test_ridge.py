@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import lfilter
+from scipy.signal import decimate, lfilter
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from havok_sklearn import OnlineTimeDelayDMD
@@ -76,6 +76,27 @@ def test_units_and_offsets_do_not_matter(bits, unit, offset):
     assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("n_delays", [2, 6, 25])
+def test_an_accelerometer_is_not_taken_for_feedback(n_delays, seed):
+    u, e = np.random.default_rng(seed).normal(size=(2, 3000))
+    X = np.c_[lfilter([2, -4, 2], [1, -1.7, 0.95], u) + 0.02 * e, u]
+    auto, plain = (
+        OnlineTimeDelayDMD(n_delays, controls=[1], alpha=alpha).fit(X)
+        for alpha in ("auto", 0)
+    )
+    assert_allclose(auto.coef_, plain.coef_, atol=0.01 * np.abs(plain.coef_).max())
+
+
+def test_the_aircrafts_modes_survive(recording):
+    data = np.load(recording("aircraft.npz"))
+    X = decimate(np.c_[data["acceleration"], data["force"]].astype(float), 8, axis=0)
+    model = OnlineTimeDelayDMD(20, window=3000, controls=[3], dt=0.02).fit(X)
+    found = np.abs(model.eigenvalues_) / (2 * np.pi)
+    for frequency in 5.19, 6.61, 9.17:
+        assert np.abs(found / frequency - 1).min() < 0.005
+
+
 def test_a_changed_plant_is_known_one_window_later():
     model = OnlineTimeDelayDMD(2, window=100, controls=[1]).fit(driven([0.5, -0.25]))
     changed = driven([-0.3, 0.6], n=102, seed=1)
@@ -94,8 +115,13 @@ def test_a_drifting_plant_wants_a_short_memory():
     X = driven([], n=3000, noise=0.05)
     for t in range(1, len(X)):
         X[t, 0] += 0.9 * np.sin(t / 300) * X[t - 1, 0]
-    best = search(X, window=[None, 100], forgetting=[1.0, 0.98]).best_params_
-    assert best != {"window": None, "forgetting": 1.0}
+    found = search(X, window=[None, 100], forgetting=[1.0, 0.98]).cv_results_
+    errors = {
+        (params["window"], params["forgetting"]): 1 - score
+        for params, score in zip(found["params"], found["mean_test_score"], strict=True)
+    }
+    endless = errors.pop((None, 1.0))
+    assert max(errors.values()) < endless / 10
 
 
 def test_the_true_depth_wins():
@@ -119,6 +145,16 @@ def test_a_robot_that_wakes_up_does_not_explode(n_delays):
     X = np.vstack([np.tile(moving[0] * [1, 1, 0, 0, 0, 0], (700, 1)), moving])
     assert error_ratios(X, n_delays)[1][0] < 20
     assert error_ratios(X, n_delays, window=30)[1][0] < 20
+
+
+@pytest.mark.filterwarnings("ignore::havok_sklearn.exceptions.ForecastWarning")
+@pytest.mark.parametrize("bits", [14, 20])
+@pytest.mark.parametrize("n_delays", [1, 2, 5, 11])
+def test_a_young_model_does_not_explode(bits, n_delays):
+    X = make_robot(200, encoder_bits=bits).data
+    rows = OnlineTimeDelayDMD(n_delays, **ROBOT).partial_fit(X[:1]).backtest(X)
+    still = np.abs(X[:-25, :4] - X[25:, :4])
+    assert (np.abs(rows[:-25] - X[25:, :4]) < 20 * still.max(axis=0)).all()
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,8 @@ from .window import Span
 # How a ridge is checked: not at all, on runs along the window, or on an error's growth.
 UNCHECKED, ON_RUNS, ON_GROWTH = range(3)
 
-# Penalties in squared spreads. The smallest, for a residual as large as the steps, keeps
-# the noise out of dependent columns' slopes. The largest leaves 1% of any slope.
+# Penalties in squared spreads. The smallest, for a residual as large as the steps,
+# keeps the noise out of dependent columns' slopes. The largest leaves 1% of any slope.
 SMALLEST, LARGEST = 1e-7, 100.0
 # Pairs are few from this many coefficients for each on: the usual rule of ten.
 _CROWDED = 0.1
@@ -91,20 +91,26 @@ def choose_penalties(
     roughness /= moving
 
     check = UNCHECKED
-    for channel in range(n_channels):
+    noisy = True
+    # The controls come first, as they may show that the residual is no noise.
+    for channel in range(n_channels - 1, -1, -1):
         target = first + channel
         share = SMALLEST + outside * outside / n
         root = 0.0
         if not anchored:
             share += crowding / 2
         elif channel < m:
-            root = sizes[PENALTY, target]
+            root = sizes[PENALTY, target] * noisy
         else:
             # A control has no step to be anchored to, so few pairs mislead it most.
             share += (max(crowding - _CROWDED, 0.0) / 2) ** 2
-            if not stream.n_y and _is_fed_back(sizes, target, m, spare):
-                root = sizes[FED_BACK, target]
-                check = ON_RUNS
+            if not stream.n_y and _moves_with_states(sizes, target, m, spare):
+                if _has_memory(sizes, target, first, spare):
+                    root = sizes[FED_BACK, target]
+                    check = ON_RUNS
+                else:
+                    # A white input that an accelerometer feels at once.
+                    noisy = False
         # A channel that has just woken up is large in its newest samples only.
         size = sizes[SPREAD, target] if channel < anchored or not stream.n_y else 0.0
         # With feedthrough, a control's first column comes before the delay vector.
@@ -157,15 +163,28 @@ def _steps(factor: FloatArray, sizes: FloatArray, target: int, state: int) -> fl
 
 
 @kernel
-def _is_fed_back(sizes: FloatArray, control: int, m: int, spare: float) -> bool:
+def _moves_with_states(sizes: FloatArray, control: int, m: int, spare: float) -> bool:
     """Tell whether `m` states' residuals explain more of a control's than by chance."""
     explained = sizes[FED_BACK, control]
     if explained <= CLEAR * sizes[FLOOR, control]:
         return False
     share = 1 / (1 + (sizes[OWN, control] / explained) ** 2)
-    # Chance exceeds 3 m + 12 once in 10,000 times (chi-squared, m degrees of freedom).
-    # With few pairs it could explain anything, and then the larger part decides.
-    return share > min((3 * m + 12) / spare, 0.5)
+    # With few pairs chance could explain anything, and then the larger part decides.
+    return share > min(_by_chance(m) / spare, 0.5)
+
+
+@kernel
+def _has_memory(sizes: FloatArray, control: int, first: int, spare: float) -> bool:
+    """Tell whether the past explains more of a control than by chance, as in a loop."""
+    left = np.hypot(sizes[FED_BACK, control], sizes[OWN, control])
+    explained = 1 - (left / sizes[SPREAD, control]) ** 2
+    return explained > min(_by_chance(first) / spare, 0.5)
+
+
+@kernel
+def _by_chance(n: int) -> float:
+    """Return what a sum of `n` squared normals exceeds about once in 10,000 times."""
+    return n + 3.7 * np.sqrt(2.0 * n) + 9
 
 
 @kernel

@@ -39,7 +39,8 @@ def _minimum_norm(R: FloatArray, right: FloatArray, floors: FloatArray) -> Float
     # Column k of T makes a dependent column of the kept ones.
     basic, T = np.hsplit(solve_triangular(U[:rank, :rank], both), [right.shape[1]])
     if len(dependent):
-        weights = 1 / np.clip(floors / floors[kept].max(), 1 / _UNITS, _UNITS)
+        unit = floors[kept].max()
+        weights = 1 / np.maximum(np.minimum(floors, _UNITS * unit) / unit, 1 / _UNITS)
         moves = np.vstack([weights[kept, None] * T, np.diag(weights[dependent])])
         Q, S = np.linalg.qr(moves)
         pull = Q[:rank].T @ (weights[kept, None] * basic)

@@ -1,4 +1,4 @@
-"""The sizes of a factor's columns: their spreads, their rounding and their residuals."""
+"""The sizes of a factor's columns: their spreads, rounding and residuals."""
 
 import numpy as np
 
