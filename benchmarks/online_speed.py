@@ -1,6 +1,10 @@
 """Speed, latency, memory and lasting exactness of the online model, beside odmd."""
 
 import gc
+import os
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +14,6 @@ from scipy.signal import lfilter
 
 from havok_sklearn import OnlineTimeDelayDMD
 from havok_sklearn._numerics.arrays import FloatArray
-from havok_sklearn._numerics.online.window import learn
 from havok_sklearn.datasets import make_robot
 
 from ._harness import best_time, peak_memory, print_table
@@ -22,6 +25,9 @@ from ._odmd_peer import (
     delay_vectors,
     start_odmd,
 )
+
+# The samples after which the work of a window of 500 repeats.
+CYCLE = 256
 
 
 def noisy_plant(n_samples: int) -> FloatArray:
@@ -62,13 +68,13 @@ class Race:
 
     def microseconds(self, *works: Callable[[], Any]) -> list[float]:
         """Time works for each sample, in turns, so that all meet the same load."""
-        laps = [[best_time(work, repeats=1) for work in works] for _ in range(7)]
+        laps = [[best_time(work, repeats=1) for work in works] for _ in range(5)]
         return list(np.min(laps, axis=0) / len(self.rest) * 1e6)
 
 
 def ratios(n_delays: int) -> Iterator[list[Any]]:
     """Yield the three races at one number of regressors."""
-    race = Race(n_delays, max(10_000 // n_delays, 2 * WINDOW))
+    race = Race(n_delays, 2 * CYCLE * max(10 // n_delays, 1))
     for name, ours, theirs in (
         ("update", lambda: race.ours(0), lambda: race.theirs(0)),
         (
@@ -82,8 +88,19 @@ def ratios(n_delays: int) -> Iterator[list[Any]]:
         yield [6 * n_delays, name, *times, times[1] / times[0]]
 
 
-def floor_and_accuracy(n_delays: int) -> list[Any]:
-    """Return an update's arithmetic alone, peak memory, and the one-step errors."""
+def controller(n_delays: int) -> list[Any]:
+    """Return the time of `prediction_matrices` and of `forecast`, and their ratio."""
+    race = Race(n_delays, 2 * CYCLE)
+    model, states = race.model, list(race.rest[:, :4])
+    times = race.microseconds(
+        lambda: sum(len(model.prediction_matrices(HORIZON, x)) for x in states),
+        lambda: sum(len(model.forecast(HORIZON)) for _ in states),
+    )
+    return [6 * n_delays, *times, times[0] / times[1]]
+
+
+def memory_and_accuracy(n_delays: int) -> list[Any]:
+    """Return the peak memory, and the one-step errors."""
     race = Race(n_delays, 2000)
     ours = race.model.backtest(race.rest)[n_delays:-1] - race.rest[n_delays + 1 :, :4]
     theirs = []
@@ -95,14 +112,13 @@ def floor_and_accuracy(n_delays: int) -> list[Any]:
         peak_memory(lambda: race.model.fit(race.X).forecast(HORIZON)),
         peak_memory(lambda: start_odmd(vectors).update(*race.pairs[0])),
     ]
-    floor = race.microseconds(lambda: learn(race.model._own, race.rest))
     rms = [np.sqrt(np.mean(np.square(e))) for e in (ours, theirs[n_delays + 1 :])]
-    return [6 * n_delays, *floor, *memory, *rms]
+    return [6 * n_delays, *memory, *rms]
 
 
 def latency(n_delays: int, n_steps: int) -> list[Any]:
     """Return percentiles of the time of one pass of a loop, in microseconds."""
-    race = Race(n_delays, 250_000 // n_delays)
+    race = Race(n_delays, 24 * CYCLE)
     model, laps = race.model, np.empty(len(race.rest))
     gc.collect()
     for i, row in enumerate(race.rest):
@@ -111,8 +127,8 @@ def latency(n_delays: int, n_steps: int) -> list[Any]:
         if n_steps:
             model.forecast(n_steps)
         laps[i] = time.perf_counter() - start
-    # The median at each place in the cycle of two windows shows what is periodic.
-    cycles = laps[: len(laps) // (2 * WINDOW) * 2 * WINDOW].reshape(-1, 2 * WINDOW)
+    # The median at each place in the cycle shows what is periodic.
+    cycles = laps.reshape(-1, CYCLE)
     figures = [*np.percentile(laps, [50, 99.9, 100]), np.median(cycles, axis=0).max()]
     work = "update and forecast" if n_steps else "update"
     return [6 * n_delays, work, *(round(1e6 * figure, 1) for figure in figures)]
@@ -139,6 +155,21 @@ def exactness() -> Iterator[list[Any]]:
         yield [name, np.max(np.abs(Z @ model.coef_.T - expected) / Y.std(axis=0))]
 
 
+def first_compilation() -> list[float]:
+    """Return the seconds of the first update with an empty cache and a full one."""
+    code = (
+        "import time, havok_sklearn; start = time.process_time(); "
+        "havok_sklearn.OnlineTimeDelayDMD().update(0); "
+        "print(time.process_time() - start)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        variables = os.environ | {"NUMBA_CACHE_DIR": folder}
+        command = [sys.executable, "-c", code]
+        return [
+            float(subprocess.check_output(command, env=variables)) for _ in range(2)
+        ]
+
+
 def main() -> None:
     """Print the tables."""
     depths = (2, 5, 11, 21, 41)
@@ -146,10 +177,14 @@ def main() -> None:
         ["regressors", "work for each sample", "ours (µs)", "odmd (µs)", "ratio"],
         (row for n_delays in depths for row in ratios(n_delays)),
     )
+    print_table(
+        ["regressors", "prediction_matrices (µs)", "forecast (µs)", "ratio"],
+        map(controller, (5, 41)),
+    )
     memory, error = ["peak MB", "odmd's"], ["one-step RMS error", "odmd's"]
     print_table(
-        ["regressors", "arithmetic of an update (µs)", *memory, *error],
-        map(floor_and_accuracy, depths),
+        ["regressors", *memory, *error],
+        map(memory_and_accuracy, depths),
     )
     print_table(
         ["regressors", "work", "median (µs)", "99.9%", "worst", "worst periodic"],
@@ -160,6 +195,7 @@ def main() -> None:
         ),
     )
     print_table(["one window after", "error of fitted values, in spreads"], exactness())
+    print_table(["first update (s)", "from the cache (s)"], [first_compilation()])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from ._harness import IMAGES, print_table, recording
 from ._odmd_peer import HORIZON, SETTINGS, WINDOW, delay_vectors, start_odmd
 
 DEPTHS = (0, 1, 4, 10, 20, 40)
+# Plain least squares on dependent regressors takes a pivoted QR for each row.
+PLAIN_DEPTHS = (0, 1, 4, 10, 20)
 START, DT = 560, 0.002
 
 
@@ -75,12 +77,31 @@ def share(X: FloatArray, forecast: FloatArray, reduce: Any = np.mean) -> FloatAr
     return reduce(errors(X, forecast), axis=0) / reduce(still, axis=0)
 
 
+def over(X: FloatArray, forecast: FloatArray, reduce: Any, states: slice) -> Any:
+    """Return the largest `share` of some states, or say that the forecast explodes."""
+    worst = share(X, forecast, reduce)[states].max()
+    return worst if worst < 1e6 else "explodes"
+
+
+def coverage(X: FloatArray) -> list[str]:
+    """Return how often the live model's 90% band holds, 1, 10 and 50 rows ahead."""
+    model = OnlineTimeDelayDMD(5, **SETTINGS).fit(X[:START])
+    inside = []
+    for t in range(START, len(X) - 50):
+        later = X[t + 1 : t + 51]
+        model.update(X[t])
+        if t % 5 == 0:
+            mean, std = model.forecast(50, controls=later[:, 4:], return_std=True)
+            inside.append(np.abs(later[:, :4] - mean) <= 1.645 * std)
+    return [f"{share:.0%}" for share in np.mean(inside, axis=(0, 2))[[0, 9, 49]]]
+
+
 def beside_peers(X: FloatArray, forecast: FloatArray) -> Iterator[Any]:
     """Yield the mean shares at depth 4: our four states, then the others' q1."""
     yield from share(X, forecast)
     with np.errstate(all="ignore"):
-        for other in ours(X, 4, alpha=0), peer(X, 4), constant_velocity(X):
-            yield "refuses" if other is None else share(X, other)[0]
+        for other in peer(X, 4), constant_velocity(X):
+            yield "refuses" if other is None else over(X, other, np.mean, slice(1))
 
 
 def draw(name: str, X: FloatArray, forecasts: dict[int, FloatArray]) -> None:
@@ -109,31 +130,41 @@ def draw(name: str, X: FloatArray, forecasts: dict[int, FloatArray]) -> None:
 
 
 def main() -> None:
-    """Print the tables of docs/online.md, and save its figure."""
+    """Print the tables of docs/benchmarks/online.md, and save its figure."""
     data = robots()
     runs = {name: {d: ours(X, d) for d in DEPTHS} for name, X in data.items()}
     print("Mean error at depth 4, as a share of persistence's\n")
-    others = ["q1, `alpha=0`", "q1, odmd", "q1, constant velocity"]
+    others = ["q1, odmd", "q1, constant velocity"]
     print_table(
         ["robot", "q1", "q2", "dq1", "dq2", *others],
         ([name, *beside_peers(X, runs[name][4])] for name, X in data.items()),
     )
-    for title, reduce, states in (
-        ("Mean error of q1", np.mean, slice(1)),
-        ("Mean error of dq1", np.mean, slice(2, 3)),
-        ("Worst error of any state", np.max, slice(4)),
-    ):
-        print(f"{title}, as a share of persistence's\n")
-        print_table(
-            ["robot", *(f"depth {depth}" for depth in DEPTHS)],
-            (
-                [
-                    name,
-                    *(share(X, f, reduce)[states].max() for f in runs[name].values()),
-                ]
-                for name, X in data.items()
-            ),
-        )
+    with np.errstate(all="ignore"):
+        plain = {
+            name: {d: ours(X, d, 0) for d in PLAIN_DEPTHS} for name, X in data.items()
+        }
+        for title, results, reduce, states in (
+            ("Mean error of q1", runs, np.mean, slice(1)),
+            ("Mean error of q1 with `alpha=0`", plain, np.mean, slice(1)),
+            ("Mean error of dq1", runs, np.mean, slice(2, 3)),
+            ("Worst error of any state", runs, np.max, slice(4)),
+        ):
+            print(f"{title}, as a share of persistence's\n")
+            print_table(
+                ["robot", *(f"depth {depth}" for depth in results["simulated, exact"])],
+                (
+                    [
+                        name,
+                        *(over(X, f, reduce, states) for f in results[name].values()),
+                    ]
+                    for name, X in data.items()
+                ),
+            )
+    print("Share of the errors within the 90% band, at depth 4\n")
+    print_table(
+        ["robot", "step 1", "step 10", "step 50"],
+        ([name, *coverage(X)] for name, X in data.items()),
+    )
     name = next(iter(data))
     draw(name, data[name], runs[name])
 

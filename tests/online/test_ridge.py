@@ -76,10 +76,11 @@ def test_units_and_offsets_do_not_matter(bits, unit, offset):
     assert_allclose(found, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("n_delays", [2, 6, 25])
-def test_an_accelerometer_is_not_taken_for_feedback(n_delays, seed):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n_delays", "colour"), [(2, 0), (6, 0), (25, 0), (2, 0.7)])
+def test_an_accelerometer_is_not_taken_for_feedback(n_delays, colour, seed):
     u, e = np.random.default_rng(seed).normal(size=(2, 3000))
+    u = lfilter([1], [1, -colour], u)
     X = np.c_[lfilter([2, -4, 2], [1, -1.7, 0.95], u) + 0.02 * e, u]
     auto, plain = (
         OnlineTimeDelayDMD(n_delays, controls=[1], alpha=alpha).fit(X)

@@ -41,8 +41,9 @@ SMALLEST, LARGEST = 1e-7, 100.0
 _CROWDED = 0.1
 # The steps of a run on which a model is checked: about a controller's horizon.
 RUN = 32
-# A run that misses by this many standard deviations has exploded.
-_EXPLODED = 100.0
+# Mean squared errors of runs, in variances of the data. Up to the first a run follows
+# the data, up to the second it stays near it, and from the third on it has exploded.
+_FOLLOWS, _BOUNDED, _EXPLODED = 0.1, 10.0, 1e4
 # A leverage that is this near to 1 is 1 but for rounding.
 _NEAR_ONE = 1e-9
 
@@ -234,14 +235,16 @@ def is_better_without(plain: FloatArray, ridged: FloatArray, m: int, n: float) -
     """Tell from the `run_errors` of `n` pairs whether a ridge is to be dropped.
 
     Feedthrough, as of an accelerometer, ties a control's residual to the states' just
-    as feedback does. There the ridge makes the runs worse, or leaves them exploding.
+    as feedback does. There the ridge makes the runs worse, or is no cure for them.
     """
-    ratio = 0.0
-    exploded = True
+    ratio = worst_plain = 0.0
+    best_ridged = np.inf
     for j in range(m):
         ratio += (plain[j] + TINY) / (ridged[j] + TINY) / m
-        exploded &= n * ridged[j] > _EXPLODED**2
-    return ratio < 1 or exploded
+        worst_plain = max(worst_plain, n * plain[j] if plain[j] >= 0 else np.inf)
+        best_ridged = min(best_ridged, n * ridged[j])
+    needed = _FOLLOWS if worst_plain < _BOUNDED else _EXPLODED
+    return ratio < 1 or best_ridged > needed
 
 
 @kernel

@@ -60,7 +60,7 @@ def clear(A: FloatArray) -> None:
     """Set `A` to zero."""
     for i in range(len(A)):
         for k in range(A.shape[1]):
-            A[i, _at(k)] = 0.0
+            A[_at(i), _at(k)] = 0.0
 
 
 @kernel
