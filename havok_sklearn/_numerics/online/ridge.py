@@ -7,7 +7,7 @@ linear data gets least squares.
 * **Feedback.** A control that is computed from noisy measurements carries their noise,
   and least squares then learns the controller's inverse, which is unstable. The part of
   the control's residual that the states' residuals explain is its penalty. It is kept
-  only if it improves free runs along the window.
+  only if free runs along the window need it.
 * **Extrapolation.** If the next delay vector lies outside all that the window has seen,
   or there are few pairs, coefficients rest on too little. Each channel's penalty is a
   share of its spread. It is raised for as long as an error would grow out of bounds.
@@ -41,9 +41,9 @@ SMALLEST, LARGEST = 1e-7, 100.0
 _CROWDED = 0.1
 # The steps of a run on which a model is checked: about a controller's horizon.
 RUN = 32
-# Mean squared errors of runs, in variances of the data. Up to the first a run follows
-# the data, up to the second it stays near it, and from the third on it has exploded.
-_FOLLOWS, _BOUNDED, _EXPLODED = 0.1, 10.0, 1e4
+# Errors of runs, in standard deviations of the data. Up to the first a run follows the
+# data, up to the second it stays near it, and from the third on it has exploded.
+_FOLLOWS, _BOUNDED, _EXPLODED = 0.3, 10.0, 100.0
 # A leverage that is this near to 1 is 1 but for rounding.
 _NEAR_ONE = 1e-9
 
@@ -231,41 +231,42 @@ def run_errors(
 
 
 @kernel
-def is_better_without(plain: FloatArray, ridged: FloatArray, m: int, n: float) -> bool:
-    """Tell from the `run_errors` of `n` pairs whether a ridge is to be dropped.
+def is_better_without(errors: FloatArray, growth: float, n: float) -> bool:
+    """Tell whether to drop a ridge, from the `run_errors` without it and with it.
 
     Feedthrough, as of an accelerometer, ties a control's residual to the states' just
     as feedback does. There the ridge makes the runs worse, or is no cure for them.
+    `growth` is that of the model without it, and `n` the number of pairs.
     """
-    ratio = worst_plain = 0.0
-    best_ridged = np.inf
+    m = errors.shape[1]
+    ratio = 0.0
+    best = np.inf
     for j in range(m):
-        ratio += (plain[j] + TINY) / (ridged[j] + TINY) / m
-        worst_plain = max(worst_plain, n * plain[j] if plain[j] >= 0 else np.inf)
-        best_ridged = min(best_ridged, n * ridged[j])
-    needed = _FOLLOWS if worst_plain < _BOUNDED else _EXPLODED
-    return ratio < 1 or best_ridged > needed
+        ratio += (errors[0, j] + TINY) / (errors[1, j] + TINY) / m
+        best = min(best, np.sqrt(n * errors[1, j]))
+    return best > _EXPLODED or (growth < _BOUNDED and (ratio < 1 or best > _FOLLOWS))
 
 
 @kernel
-def error_grows(
+def error_growth(
     stream: Stream,
     models: FloatArray,
     sizes: FloatArray,
     path: FloatArray,
     steps: FloatArray,
-) -> bool:
-    """Tell whether an error of one step has outgrown the data's spread after a run."""
+) -> float:
+    """Return what an error of one step has grown to after a run, in spreads."""
     first, m = stream.first, stream.n_states
     clear(path[: RUN + stream.n_delays])
     for j in range(m):
         path[RUN, j] = sizes[SCALE, first + j] * (1 - 2 * (j % 2))
     roll(models, path, stream.n_delays, m, 0.0, steps[:RUN])
-    grows = False
+    growth = 0.0
     for j in range(m):
         # Two steps, as an oscillation may pass through zero at one.
-        error = abs(steps[RUN - 1, j]) + abs(steps[RUN - 2, j])
-        grows |= (
-            sizes[SPREAD, first + j] > 0 and not error < 2 * sizes[SPREAD, first + j]
-        )
-    return grows
+        error = (abs(steps[RUN - 1, j]) + abs(steps[RUN - 2, j])) / 2
+        if sizes[SPREAD, first + j]:
+            growth = max(
+                growth, error / sizes[SPREAD, first + j] if error >= 0 else np.inf
+            )
+    return growth

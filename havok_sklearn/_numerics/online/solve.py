@@ -23,7 +23,7 @@ from .ridge import (
     RUN,
     UNCHECKED,
     choose_penalties,
-    error_grows,
+    error_growth,
     is_better_without,
     run_errors,
 )
@@ -220,6 +220,7 @@ def _add_ridge(
     stop = width if stream.period > 1 else first
     dependent = False
     check = UNCHECKED
+    growth = 0.0
     for roots in PENALTY, LEAST:
         extend(out, source, have, want, stream.pairs, forgetting, rows)
         _fold_prior(out, stream.prior, rows)
@@ -237,19 +238,20 @@ def _add_ridge(
             if check == ON_RUNS:
                 _coefficients(out, sizes, first, m, model)
                 run_errors(stream, model, sizes, want, rows, errors[0])
+                growth = error_growth(stream, work.model, sizes, work.path, work.steps)
         if stream.alpha:
             _fold_penalties(stream, out, sizes[roots], first, stop, anchored, rows)
         if roots == LEAST or check != ON_RUNS:
             break
         _coefficients(out, sizes, first, m, model)
         run_errors(stream, model, sizes, want, rows, errors[1])
-        if not is_better_without(errors[0], errors[1], m, n):
+        if not is_better_without(errors, growth, n):
             break
 
     share = LARGEST / _RAISE ** (_N_RAISES - 1)
     for _ in range(_N_RAISES if check == ON_GROWTH else 0):
         _coefficients(out, sizes, first, m, model)
-        if not error_grows(stream, work.model, sizes, work.path, work.steps):
+        if error_growth(stream, work.model, sizes, work.path, work.steps) < 1:
             break
         for j in range(first):
             sizes[PENALTY, j] = np.sqrt(share) * sizes[SCALE, j]
