@@ -49,7 +49,7 @@ def driven_modes(
     if np.all(early >= 3 * late):  # a plain ring-down needs no search
         return None
     found = _search(record, band, verbose)
-    driven = sorting.are_driven(found.modes)
+    driven = sorting.are_driven(found.modes, found.tones)
     return _report(record, found, n_modes, band) if driven else None
 
 

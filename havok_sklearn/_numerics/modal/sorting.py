@@ -33,7 +33,7 @@ def is_tone(pole: Pole) -> bool:
     return coherent or steady
 
 
-def are_driven(modes: Sequence[Pole]) -> bool:
+def are_driven(modes: Sequence[Pole], tones: Sequence[Pole]) -> bool:
     """Tell whether random forces keep most of the modes' power going.
 
     A driven mode outlasts its time constant many times and comes and goes, as strong
@@ -44,12 +44,14 @@ def are_driven(modes: Sequence[Pole]) -> bool:
         pole.decays > 5
         and pole.evidence > 3
         and 0.4 < pole.fluctuation < 4
-        and pole.early < 0.65
+        and abs(pole.early - 0.5) < 0.1 + 0.6 / np.sqrt(pole.decays)
         and pole.damping_std * np.sqrt(pole.decays) > 0.4 * pole.damping
         for pole in modes
     ]
     powers = np.array([power(pole) for pole in modes])
-    return bool(powers @ np.array(votes, dtype=float) > powers.sum() / 2)
+    # The overtones of a slow ring-down, which passes for a tone, can look driven.
+    needed = max(powers.sum() / 2, 0.01 * sum(map(power, tones)))
+    return bool(powers @ np.array(votes, dtype=float) > needed)
 
 
 def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]:
