@@ -43,12 +43,11 @@ def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
 
 
 def pooled(factors: Sequence[FloatArray], weights: Sequence[float]) -> FloatArray:
-    """Return the weighted geometric mean of the finite `factors`, else infinity."""
+    """Return the weighted RMS of the finite `factors`; infinity where there is none."""
     finite = np.isfinite(factors)
-    logarithms = np.log(np.where(finite, factors, 1.0))
     total = np.tensordot(weights, finite, 1)
-    mean = np.tensordot(weights, logarithms, 1) / np.where(total > 0, total, 1.0)
-    return np.where(total > 0, np.exp(mean), np.inf)
+    squares = np.tensordot(weights, np.where(finite, factors, 0.0) ** 2, 1)
+    return np.where(total > 0, np.sqrt(squares / np.where(total > 0, total, 1)), np.inf)
 
 
 def interpolate(grid: IntArray, table: FloatArray, places: IntArray) -> FloatArray:
