@@ -17,10 +17,13 @@ from .._numerics.arrays import FloatArray, IntArray
 from .._numerics.bands import (
     geometric_grid,
     interpolate,
+    motion,
     optimism,
     pooled,
     rms,
+    size_by_motion,
     std_of_steps,
+    widening,
 )
 from .._numerics.linalg import one_blas_thread
 from ..exceptions import ForecastWarning
@@ -41,6 +44,8 @@ _LONGEST_RUN = 512
 _LONGEST_WARM_UP = 128
 # Values of forecasts that are held at once: 32 MB.
 _BATCH = 2**22
+# What rounding leaves in running sums of the kept values.
+_ROUNDING = 1e-10
 
 
 class NoErrorsError(ValueError):
@@ -63,13 +68,29 @@ class Forecaster(NamedTuple):
 Refit = Callable[[list[FloatArray], list[FloatArray] | None], Forecaster]
 
 
+class Motion(TypedDict):
+    """The columns, mean and spread of the fitted states, and their `usual` motion."""
+
+    states: list[int]
+    centre: FloatArray
+    unit: FloatArray
+    usual: FloatArray
+
+
 class ErrorTable(TypedDict):
-    """RMS errors by the rows of history, `ages`, and by the `steps` ahead."""
+    """RMS errors by the rows of history, `ages`, and by the `steps` ahead.
+
+    They hold at the usual `motion`. After a full history, a share of their variance
+    follows the motion in it.
+    """
 
     ages: IntArray
     steps: IntArray
     forecast: FloatArray  # (ages, steps, states)
     predict: FloatArray  # (ages, targets)
+    motion: Motion
+    forecast_share: FloatArray  # (steps, states)
+    predict_share: FloatArray  # (targets,)
     held_out: bool
 
 
@@ -144,26 +165,36 @@ class Bands:
         return source
 
     def of_forecast(self, history: FloatArray, n_steps: int) -> FloatArray:
-        """Return the standard deviation of each state in the rows after `history`."""
+        """Return each state's standard deviation, after some rows of the states."""
         table = self._usable_table()
+        span = table["ages"][-1]
         age = np.array([len(history)])
         by_step = interpolate(table["ages"], table["forecast"], age)[0]
+        if len(history) >= span:
+            level = _levels(table["motion"], history[-span:], span)[-1]
+            by_step *= widening(table["forecast_share"], level)
         return std_of_steps(table["steps"], by_step, n_steps)
 
     def of_predict(self, record: Record) -> FloatArray:
         """Return the standard deviation of each row of ``predict``; NaN in gaps."""
         table = self._usable_table()
-        ages = table["ages"]
-        by_age = interpolate(ages, table["predict"], np.arange(1, ages[-1] + 1))
         if np.isnan(table["predict"]).any():
             raise NoErrorsError(
                 "return_std needs rows to measure errors on, but no fitted row has "
                 "both a full window and a target. Fit on a longer record."
             )
-        return record.map(
-            lambda x: by_age[np.minimum(np.arange(len(x)), len(by_age) - 1)],
-            by_age.shape[1],
-        )
+        span = table["ages"][-1]
+        by_age = interpolate(table["ages"], table["predict"], np.arange(1, span + 1))
+
+        def std(x: FloatArray) -> FloatArray:
+            rows = by_age[np.minimum(np.arange(len(x)), span - 1)]
+            levels = _levels(table["motion"], x[:, table["motion"]["states"]], span)
+            rows[span - 1 :] *= widening(
+                table["predict_share"], levels[span - 1 :, None]
+            )
+            return rows
+
+        return record.map(std, by_age.shape[1])
 
     def _usable_table(self) -> ErrorTable:
         table = self.table
@@ -201,8 +232,23 @@ def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | N
     warm_up = min(sample.span - 1, _LONGEST_WARM_UP)
     short = geometric_grid(warm_up, 2.0) if warm_up else np.zeros(0, dtype=np.intp)
     with one_blas_thread(), held_warnings(), np.errstate(all="ignore"):
-        forecast = rms(_forecast_errors(sample, model, steps, [sample.span], _ORIGINS))
-        predict = rms(_predict_errors(sample, model))[np.newaxis]
+        usual = _usual_motion(sample)
+        levels = [
+            _levels(usual, x[:, sample.states], sample.span) for x in sample.segments
+        ]
+        forecast, forecast_share = size_by_motion(
+            _forecast_errors(sample, model, steps, [sample.span], _ORIGINS),
+            np.array(
+                [
+                    levels[k][row - 1]
+                    for k, row in _origins(sample, _ORIGINS, len(steps))
+                ]
+            ),
+        )
+        predict, predict_share = size_by_motion(
+            _predict_errors(sample, model)[:, np.newaxis],
+            np.concatenate([each[sample.span - 1 :] for each in levels]),
+        )
         if warm_up:
             early = _forecast_errors(sample, model, steps, short, _WARM_UP_ORIGINS)
             forecast = np.vstack([np.fmax(rms(early), forecast), forecast])
@@ -220,8 +266,32 @@ def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | N
         steps=steps,
         forecast=forecast,
         predict=predict,
+        motion=usual,
+        forecast_share=forecast_share[0],
+        predict_share=predict_share[0],
         held_out=bool(found),
     )
+
+
+def _usual_motion(sample: Sample) -> Motion:
+    parts = [x[:, sample.states] for x in sample.segments]
+    rows = np.vstack(parts)
+    centre = rows.mean(axis=0)
+    unit = rms(rows - centre)
+    unit[unit == 0] = np.inf
+    full = [motion((x - centre) / unit, sample.span)[sample.span - 1 :] for x in parts]
+    usual = np.vstack(full).mean(axis=0)
+    return Motion(states=list(sample.states), centre=centre, unit=unit, usual=usual)
+
+
+def _levels(usual: Motion, states: FloatArray, span: int) -> FloatArray:
+    """Return the motion in the history of each row, as a multiple of the usual."""
+    # A history of one row has no variance.
+    known = usual["usual"] > _ROUNDING
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = motion((states - usual["centre"]) / usual["unit"], span)
+        ratios = found[:, known] / usual["usual"][known]
+    return ratios.mean(axis=1) if known.any() else np.ones(len(states))
 
 
 def _optimism(
@@ -250,8 +320,12 @@ def _optimism(
     return by_step, optimism(seen, unseen, share)
 
 
-def _origins(sample: Sample, count: int) -> list[tuple[int, int]]:
-    """Return the segment and first forecast row of evenly spread full histories."""
+def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, int]]:
+    """Return the segment and first forecast row of evenly spread full histories.
+
+    There are fewer than `count` if `n_errors` of each state would not fit in memory.
+    """
+    count = min(count, max(_BATCH // (n_errors * len(sample.states)), 16))
     rooms = np.array([max(len(x) - sample.span, 0) for x in sample.segments])
     ends = np.cumsum(rooms)
     # Multiples of the golden ratio spread evenly, and lock on to no period of the data.
@@ -278,10 +352,9 @@ def _forecast_errors(
     """Return errors of shape (origins, ages, steps, states); NaN past a segment."""
     n_states = len(sample.states)
     ahead = np.arange(steps[-1])
-    count = min(count, max(_BATCH // (len(ages) * len(steps) * n_states), 16))
     runs = [
         (sample.segments[number], row, age)
-        for number, row in _origins(sample, count)
+        for number, row in _origins(sample, count, len(ages) * len(steps))
         for age in ages
     ]
     size = max(_BATCH // (sample.segments[0].shape[1] * (len(ahead) + sample.span)), 1)

@@ -307,7 +307,7 @@ class HAVOKModel(LinearDynamicalModel):
         mean = frame_after(rows, layout, self._states, self.dt_)
         if not check_flag("return_std", return_std):
             return mean
-        std = self._bands.of_forecast(history, n_steps)
+        std = self._bands.of_forecast(history[:, self._states], n_steps)
         return mean, frame_after(std, layout, self._states, self.dt_)
 
     def simulate(self, X: Any) -> Any:

@@ -9,6 +9,10 @@ from .arrays import FloatArray, IntArray
 # The error of a double integrator under noise grows as step**1.5. A faster rise is
 # the start of a curve that flattens, and is not continued.
 _STEEPEST = 1.5
+# The shares of an error's variance that may follow the motion. Another than 0 has to
+# gain this much log-likelihood for each error: twice what chance gives twenty errors.
+_FOLLOWING = np.array([0, 0.25, 0.5, 0.8, 0.95, 0.99, 0.999])
+_LEAST_GAIN = 0.05
 
 
 def geometric_grid(last: int, ratio: float) -> IntArray:
@@ -26,6 +30,46 @@ def rms(errors: FloatArray) -> FloatArray:
     unit = np.where((peak > 0) & (peak < np.inf), peak, 1.0)
     with np.errstate(over="ignore", invalid="ignore"):
         return unit * np.sqrt(np.sum((sizes / unit) ** 2, axis=0) / known.sum(axis=0))
+
+
+def motion(z: FloatArray, span: int) -> FloatArray:
+    """Return the mean square and the variance of the `span` rows up to each row.
+
+    Both are averaged over the columns. An oscillation that passes through 0 has a small
+    mean square in a short window, but not a small variance.
+    """
+    counts = np.minimum(np.arange(1, len(z) + 1), span)[:, np.newaxis]
+    sums = np.cumsum([z, z**2], axis=1)
+    sums[:, span:] -= sums[:, :-span].copy()
+    mean, square = sums / counts
+    return np.maximum(np.c_[square.mean(axis=1), (square - mean**2).mean(axis=1)], 0.0)
+
+
+def size_by_motion(
+    errors: FloatArray, levels: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the most likely s and w of ``variance = s² (1 - w + w level)``.
+
+    Noise gives errors of one size. A model's own faults give errors that grow with the
+    motion, whose `levels` have a mean of 1, and one for each of the first axis.
+    """
+    known = ~np.isnan(errors)
+    levels = levels.reshape(-1, *[1] * (errors.ndim - 1))
+    sizes = []
+    costs = []
+    for share in _FOLLOWING:
+        widths = widening(share, levels)
+        sizes.append(rms(errors / widths))
+        spread = np.sum(np.log(widths) * known, axis=0) / known.sum(axis=0)
+        costs.append(np.log(sizes[-1]) + spread + _LEAST_GAIN * (share > 0))
+    best = np.argmin(np.nan_to_num(costs), axis=0)
+    return np.choose(best, sizes), _FOLLOWING[best]
+
+
+def widening(share: FloatArray, level: FloatArray) -> FloatArray:
+    """Return the factor on an error of which a `share` follows the motion's `level`."""
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(1 - share + np.where(share > 0, share * level, 0.0))
 
 
 def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:

@@ -380,7 +380,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         mean = frame_after(rows, layout, self._states, self.dt_)
         if return_std is False or not check_flag("return_std", return_std):
             return mean
-        std = self._current_bands().of_forecast(samples, n_steps)
+        std = self._current_bands().of_forecast(samples[:, : stream.n_states], n_steps)
         return mean, frame_after(std, layout, self._states, self.dt_)
 
     def modes(self) -> Modes:

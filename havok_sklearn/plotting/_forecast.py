@@ -124,7 +124,7 @@ class ForecastDisplay(Display):
     def _draw(self, ax: Any) -> None:
         ax.plot(self.time, self.measured, color="0.7", lw=2.5, label="measurement")
         # The measurement sets the range, so a diverged forecast can't flatten it.
-        ax.margins(x=0, y=0.15)
+        ax.margins(x=0, y=0.2)
         ax.set_ylim(ax.get_ylim())
         ax.plot(self.time, self.forecast, color=BLUE, lw=0.9, label=self.label)
         if self.std is not None:

@@ -119,7 +119,19 @@ def test_the_band_of_a_closure_is_that_of_its_own_errors():
     model = HAVOKModel(1, 1, n_forcing=0, closure=closure).fit(x)
     # The noise of the next sample, and that of this one times the map's slope.
     expected = 0.001 * np.sqrt(1 + np.mean((3.9 * (1 - 2 * x)) ** 2))
-    assert model.forecast(1, return_std=True)[1] == pytest.approx(expected, rel=0.15)
+    stds = [model.forecast(1, [each], return_std=True)[1] for each in x[:200]]
+    assert np.sqrt(np.mean(np.square(stds))) == pytest.approx(expected, rel=0.15)
+
+
+def test_the_band_of_a_poor_model_shrinks_with_a_ring_down():
+    t = np.arange(1000)
+    x = np.exp(-0.005 * t) * (np.cos(0.13 * t) + np.cos(0.44 * t)) + 0.001 * noise(1000)
+    model = HAVOKModel(20, 2, n_forcing=0, horizon=10).fit(x)  # it misses one mode
+    mean, std = model.predict(x, return_std=True)
+    ratios = (mean[:-10] - x[10:]) / std[:-10]
+    assert_allclose([ratios[20:200].std(), ratios[400:600].std()], 1, rtol=0.3)
+    ahead = model.forecast(10, x[:500], return_std=True)[1]
+    assert ahead[-1] == pytest.approx(std[499], rel=0.2)
 
 
 def test_bands_belong_to_the_fit_whatever_happens_before_their_first_use():
