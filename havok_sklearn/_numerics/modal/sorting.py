@@ -44,7 +44,7 @@ def are_driven(modes: Sequence[Pole], tones: Sequence[Pole]) -> bool:
         pole.decays > 5
         and pole.evidence > 3
         and 0.4 < pole.fluctuation < 4
-        and abs(pole.early - 0.5) < 0.1 + 0.6 / np.sqrt(pole.decays)
+        and abs(pole.early - 0.5) < _imbalance(pole)
         and pole.damping_std * np.sqrt(pole.decays) > 0.4 * pole.damping
         for pole in modes
     ]
@@ -52,6 +52,15 @@ def are_driven(modes: Sequence[Pole], tones: Sequence[Pole]) -> bool:
     # The overtones of a slow ring-down, which passes for a tone, can look driven.
     needed = max(powers.sum() / 2, 0.01 * sum(map(power, tones)))
     return bool(powers @ np.array(votes, dtype=float) > needed)
+
+
+def _imbalance(pole: Pole) -> float:
+    """Return how far a driven mode's early share may lie from a half.
+
+    That is what chance gives, or else a good half of what its ring-down would.
+    """
+    ring_down = 1 / (1 + pole.fading**4) - 0.5
+    return float(max(0.1 + 0.6 / np.sqrt(pole.decays), 0.6 * ring_down))
 
 
 def join_octaves(octaves: Sequence[list[Pole]], edges: FloatArray) -> list[Pole]:

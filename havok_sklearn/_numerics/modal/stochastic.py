@@ -100,6 +100,8 @@ def band_poles(band: Band, low: float, high: float, min_order: int = 0) -> list[
     values = np.log(z) / band.step
     wanted = (low < abs(values)) & (abs(values) < high)
     wanted &= abs(values.real) < MAX_DAMPING * abs(values)
+    if not min_order:  # spare the many poles that are far below chance a closer look
+        wanted &= windows.shared(ahead, behind) > -np.expm1(-windows.chance / 2)
     poles = map(windows.measure, z[wanted], ahead.T[wanted], behind.T[wanted])
     return [pole for pole in poles if pole.damping < MAX_DAMPING]
 
@@ -159,12 +161,13 @@ class _Windows:
             [np.arange(s.start + lags, s.stop - lags) for s in spans]
         )
         counts = [span.stop - span.start - 2 * lags for span in spans]
+        count = len(self.now)
         self.early = np.concatenate([np.arange(n) < n / 2 for n in counts])
-        self.parts = np.arange(len(self.now)) * _PARTS // len(self.now)
+        self.parts = np.arange(count) * min(_PARTS, count) // count
         self.far = max(max(counts) // 4, 1)
-        self.chance = _chance(self.width, lags) / len(self.now)
+        self.chance = _chance(self.width, lags) / count
         hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
-        self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / len(self.now)
+        self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / count
         self.moments += np.kron(np.eye(2 * lags + 1), _FLOOR * basis.T @ basis)
         # Just above rounding error, which a huge drift lifts above that floor.
         self.moments += 1e-12 * self.moments.max() * np.eye(len(self.moments))
@@ -191,14 +194,23 @@ class _Windows:
         dual = np.linalg.inv(vectors)[turning].T
         return z[turning], ahead @ dual, behind @ vectors[:, turning]
 
+    def shared(self, ahead: ComplexArray, behind: ComplexArray) -> FloatArray:
+        """Return the squared correlation between the two coordinates of each pole."""
+        size = len(ahead)
+        later = ahead.conj() * (self.moments[size : 2 * size, size : 2 * size] @ ahead)
+        earlier = behind.conj() * (self.moments[:size, :size] @ behind)
+        return np.asarray(1 / (later.sum(axis=0) * earlier.sum(axis=0)).real)
+
     def measure(self, z: complex, ahead: ComplexArray, behind: ComplexArray) -> Pole:
         """Follow one pole's coordinates through the record."""
         band = self.band
         now = self.now
         weights = np.c_[ahead, behind].view(np.float64)
         rows = WindowFilter(weights, self.lags, 1, np.zeros(4))(self.samples)
-        future, past = (rows[:, ::2] + 1j * rows[:, 1::2]).T
-        future, following, past = future[now], future[now + 1], past[now - self.lags]
+        series = rows[:, ::2] + 1j * rows[:, 1::2]
+        future = series[now, 0]
+        following = series[now + 1, 0]
+        past = series[now - self.lags, 1]
 
         shift, terms = self._refine(z, future, following, past)
         value = (np.log(z) + shift) / band.step
