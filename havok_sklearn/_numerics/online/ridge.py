@@ -39,6 +39,8 @@ UNCHECKED, ON_RUNS, ON_GROWTH = range(3)
 SMALLEST, LARGEST = 1e-7, 100.0
 # Pairs are few from this many coefficients for each on: the usual rule of ten.
 _CROWDED = 0.1
+# A control is white, which one in a loop is not, if the past leaves this much of it.
+_WHITE = 0.9
 # The steps of a run on which a model is checked: about a controller's horizon.
 RUN = 32
 # Errors of runs, in standard deviations of the data. Up to the first a run follows the
@@ -106,7 +108,8 @@ def choose_penalties(
             # A control has no step to be anchored to, so few pairs mislead it most.
             share += (max(crowding - _CROWDED, 0.0) / 2) ** 2
             if not stream.n_y and _moves_with_states(sizes, target, m, spare):
-                if _has_memory(sizes, target, first, spare):
+                left = np.hypot(sizes[FED_BACK, target], sizes[OWN, target])
+                if (left / sizes[SPREAD, target]) ** 2 * n / spare < _WHITE:
                     root = sizes[FED_BACK, target]
                     check = ON_RUNS
                 else:
@@ -170,22 +173,9 @@ def _moves_with_states(sizes: FloatArray, control: int, m: int, spare: float) ->
     if explained <= CLEAR * sizes[FLOOR, control]:
         return False
     share = 1 / (1 + (sizes[OWN, control] / explained) ** 2)
-    # With few pairs chance could explain anything, and then the larger part decides.
-    return share > min(_by_chance(m) / spare, 0.5)
-
-
-@kernel
-def _has_memory(sizes: FloatArray, control: int, first: int, spare: float) -> bool:
-    """Tell whether the past explains more of a control than by chance, as in a loop."""
-    left = np.hypot(sizes[FED_BACK, control], sizes[OWN, control])
-    explained = 1 - (left / sizes[SPREAD, control]) ** 2
-    return explained > min(_by_chance(first) / spare, 0.5)
-
-
-@kernel
-def _by_chance(n: int) -> float:
-    """Return what a sum of `n` squared normals exceeds about once in 10,000 times."""
-    return n + 3.7 * np.sqrt(2.0 * n) + 9
+    # Chance exceeds 3 m + 12 once in 10,000 times (chi-squared, m degrees of freedom).
+    # With few pairs it could explain anything, and then the larger part decides.
+    return share > min((3 * m + 12) / spare, 0.5)
 
 
 @kernel
