@@ -17,7 +17,7 @@ from ._harness import print_table, recording
 Z = norm.ppf(0.95)
 STEPS = np.array([1, 10, 50])
 N_ROWS = 2000
-N_SYSTEMS = 12
+SEEDS = range(100, 112)
 N_ORIGINS = 50
 
 # Takes a generator for the system and one for the record; returns states and controls.
@@ -90,7 +90,7 @@ def forecasts(
 def simulated(simulation: Simulation, name: str) -> Iterator[str]:
     """Yield the coverage at each step: of all systems, and of the worst and best."""
     covered = []
-    for seed in range(N_SYSTEMS):
+    for seed in SEEDS:
         X, fresh = (
             simulation(np.random.default_rng(seed), np.random.default_rng([seed, k]))
             for k in (1, 2)

@@ -22,7 +22,7 @@ from ._plants import PLANTS, record
 # Rows that a free run is given.
 KNOWN = 50
 NOISE = 0.01
-SEEDS = range(20, 23)
+SEEDS = range(40, 43)
 
 Run = Callable[[FloatArray], FloatArray]
 
@@ -123,8 +123,8 @@ def two_masses() -> Iterator[list[Any]]:
         true = chain.eigenvalues[chain.eigenvalues.imag > 0]
         for name, measured in {"both": chain.data, "first": chain.data[:, 0]}.items():
             row = [noise, name]
-            for degree in "auto", 1:
-                model = DelaySINDy(degree=degree, controls=[-1], dt=chain.dt)
+            for model in DelaySINDy(), HAVOKModel(30, 4):
+                model.set_params(controls=[-1], dt=chain.dt)
                 modes = model.fit(np.c_[measured, force]).modes()
                 found = modes.eigenvalue[np.sort(np.argsort(modes.amplitude)[-2:])]
                 damping = found.real / abs(found) / (true.real / abs(true))

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from benchmarks._plants import record
 from havok_sklearn import DelaySINDy, HankelEmbedder
-from havok_sklearn.datasets import make_two_mass_oscillator
+from havok_sklearn.datasets import make_lorenz, make_two_mass_oscillator
 from havok_sklearn.exceptions import FitWarning, ForecastWarning
 from havok_sklearn.metrics import free_run_scorer, mac
 
@@ -154,6 +154,11 @@ def test_the_defaults_model_a_plant_from_1000_noisy_rows(plant, least):
     assert table["param_n_delays"][table["chosen"]] == model.n_delays_
     assert table["cost"][table["chosen"]] <= 1.05 * table["cost"].min()
     assert 1 in table["param_degree"]
+
+
+def test_a_smooth_chaotic_record_does_not_pass_for_linear():
+    X = make_lorenz(1500, dt=0.02).data
+    assert DelaySINDy(horizon=25).fit(X[:1000]).score(X[1000:]) > 0.999
 
 
 def test_a_saturating_control_is_held_beyond_its_range():

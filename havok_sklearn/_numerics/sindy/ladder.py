@@ -24,8 +24,11 @@ LONGEST_JUDGED = 512
 _WORK = 1e9
 _LEAST_ROWS = 2**13
 _FINAL_TOLERANCE = 5e-4
-# The peaks of two records of one kind differ by up to this factor. A map that diverges
-# under controls so much larger counts as having the error times `_FRAGILE`.
+# Smaller errors count as this. On a smooth record without noise, any long window takes
+# one step to within 1e-8, which would outweigh how a map does over many.
+_NEGLIGIBLE = 1e-4
+# The peaks of two records of one kind differ by up to this factor. A map that diverges,
+# if only under controls so much larger, counts as having the error times `_FRAGILE`.
 STRESS = 1.3
 _FRAGILE = 3.0
 
@@ -110,21 +113,19 @@ def run_error(
         unseen = held[runs.source]
         sizes.append([rms(errors), rms(errors[unseen] if unseen.any() else errors)])
         # An exact map of a chaotic record would be judged by its amplified rounding.
-        if np.max(sizes) <= EXACT:
+        if len(sizes) == min(2, len(ladder)) and np.max(sizes) <= EXACT:
             return EXACT
     weights = (2.0 if terms.window.controls else 0.5) ** np.arange(len(ladder))
-    error = float(np.exp(np.average(np.log(sizes).mean(axis=(1, 2)), weights=weights)))
-    return error * _FRAGILE if _escapes(terms, coef, ladder[-1]) else error
+    logarithms = np.log(np.hypot(sizes, _NEGLIGIBLE)).mean(axis=(1, 2))
+    error = float(np.exp(np.average(logarithms, weights=weights)))
+    if terms.window.controls:
+        errors = _stressed(ladder[-1], terms.window.controls).errors(terms, coef)[1]
+    return error * _FRAGILE if np.abs(errors).max() >= DIVERGED else error
 
 
-def _escapes(terms: Terms, coef: FloatArray, runs: Runs) -> bool:
-    """Tell whether the map diverges under somewhat larger controls than it has seen."""
-    controls = list(terms.window.controls)
-    if not controls:
-        return False
+def _stressed(runs: Runs, controls: Sequence[int]) -> Runs:
+    """Return the same runs under larger controls."""
     path = runs.path.copy()
     centre = path[:, controls].mean(axis=0)
     path[:, controls] = centre + STRESS * (path[:, controls] - centre)
-    return bool(
-        np.abs(replace(runs, path=path).errors(terms, coef)[1]).max() >= DIVERGED
-    )
+    return replace(runs, path=path)
