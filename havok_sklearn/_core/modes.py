@@ -166,8 +166,8 @@ n_controls)
         Returns
         -------
         ndarray or list of ndarray
-            Shaped like the X that :func:`identify_modes` was given. For a panel it is
-            a list, with an array for each recording.
+            Shaped like the X that :func:`identify_modes` was given, less any blank
+            lines. For a panel it is a list, with an array for each recording.
 
         Examples
         --------

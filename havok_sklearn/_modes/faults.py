@@ -45,7 +45,7 @@ def screen(
         # Give up the rows or the channel, whichever loses less.
         few = flat[:, j].mean() * n_outputs <= 1.2
         warn(
-            f"Channel {labels[j]!r} of {name} is dead: it is constant on "
+            f"{_channel(labels[j], name)} is dead: it is constant on "
             f"{flat[:, j].sum()} rows from row {flat[:, j].argmax()}. "
             + (
                 "Those rows are left out."
@@ -65,7 +65,7 @@ def screen(
         if clipped.any():
             trusted &= ~clipped
             warn(
-                f"Channel {labels[j]!r} of {name} is clipped: {clipped.sum()} samples "
+                f"{_channel(labels[j], name)} is clipped: {clipped.sum()} samples "
                 f"lie at its limit, {rows[clipped.argmax(), j]:g}, from row "
                 f"{clipped.argmax()}. Record with a wider range, or hit more softly.",
                 InputWarning,
@@ -91,22 +91,22 @@ def _flat_runs(column: FloatArray) -> Iterator[slice]:
 
 def _clipped(column: FloatArray) -> BoolArray:
     """Tell which samples lie at an extreme that is far too common."""
-    levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    low, high = np.nanmin(column), np.nanmax(column)
+    # Rounded, so that the cycles of a clean tone repeat all their values alike.
+    shares = np.round((column - low) / (high - low), 9)
+    levels, counts = np.unique(shares[~np.isnan(shares)], return_counts=True)
     clipped = np.zeros(len(column), dtype=bool)
     if len(levels) < 16:  # a switch or a short cycle
         return clipped
-    centre = np.nanmedian(column)
-    for level, own, others in (
-        (levels[0], counts[0], counts[1:4]),
-        (levels[-1], counts[-1], counts[-4:-1]),
-    ):
-        at_rest = (
-            abs(level - centre) < 0.1 * np.ptp(levels)
-            or (column[0] == column[7] == level
-            and own == np.argmax(column != level))
-        )
+    for limit, (own, *others) in enumerate([counts[:4], counts[:-5:-1]]):
+        at_limit = shares == limit
+        at_rest = abs(np.nanmedian(shares) - limit) < 0.1 or at_limit[:own].all()
         # A smooth crest has many more samples just below its top.
-        below = np.sum(abs(column - level) < 0.005 * np.ptp(levels)) - own
-        if own > max(_MIN_CLIPPED / 2 + 4 * others.max(), below) and not at_rest:
-            clipped |= column == level
+        below = np.sum(abs(shares - limit) < 0.005) - own
+        if own > max(_MIN_CLIPPED / 2 + 4 * max(others), below) and not at_rest:
+            clipped |= at_limit
     return clipped
+
+
+def _channel(label: Hashable, name: str) -> str:
+    return name if label is None else f"Channel {label!r} of {name}"

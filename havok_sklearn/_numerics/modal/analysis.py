@@ -16,8 +16,9 @@ from .stretches import Band, Stretch
 
 MISFIT = 0.05  # share of the variance that a fit may leave unexplained, noise aside
 _FEW_GAPS = 20  # more seams could not go unnoticed, and so many parts are slow to fit
+_SHORT_GAP = 4  # samples of a force that a straight line may stand in for
 _OWN_FIT = 64  # the fewest rows of a motion that can be fitted by itself
-_SAMPLE = 6  # motions that show whether all agree
+_SAMPLE = 4  # motions that show whether all agree
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,9 @@ def _fitted(
     spectra = [each.spectrum(band) for each in stretches]
     # Only a ring-down that is whole, in time and in frequency, is all poles.
     degree = 2 * any(band or each.lead or each.forces.size for each in stretches)
+    # A background would fit the gaps, in which it is unknown.
+    if not stretches[0].forces.size and any(each.missing for each in spectra):
+        degree = 0
     if isinstance(start, Group):
         return Group(stretches, adapt(spectra, start.fit, degree))
     return Group(stretches, search(spectra, start, degree))
@@ -87,10 +91,13 @@ def _across_gaps(
 ) -> Group:
     """Fit a motion, whose phases run on across its gaps unless they are seams."""
     parts = motion.cut()
+    if motion.forces.size:  # what the force did in a longer gap can't be made up
+        parts = motion.cut(_SHORT_GAP) or [motion]
+        return _fitted(
+            [p for p in parts if len(p) >= max(map(len, parts)) / 10], band, start
+        )
     if motion.observed.all() or sum(map(len, parts)) < 0.8 * motion.observed.sum():
         return _fitted([motion], band, start)
-    if motion.forces.size:  # what the force did in a gap is unknown
-        return _fitted(parts if len(parts) <= _FEW_GAPS else [motion], band, start)
     if len(parts) > _FEW_GAPS:
         joined = _fitted([motion], band, start)
         if joined.misfit() < MISFIT:

@@ -10,6 +10,7 @@ from .drift import Course
 from .fit import Fit
 from .search import peaks
 from .spectrum import half_width, turns
+from .varpro import Solution, refine
 
 SHIFT = 0.03  # how far a real mode's frequency may move; a roving sensor makes 1%
 SAME_SHAPE = 0.9  # the modal assurance criterion's usual bar
@@ -75,7 +76,7 @@ def estimate(fit: Fit) -> list[Estimate]:
         if len(members) > 1:
             pole, error = poles.merged(members)
             motion, energies = (each[0] for each in poles.sizes(np.array([members])))
-        wobble = _WOBBLE * abs(pole.real) * poles.imperfect
+        wobble = _WOBBLE * abs(pole.real) * (poles.imperfect and not fit.forced)
         mode = Estimate(
             pole, error.imag, error.real / abs(pole), wobble, members, motion, energies
         )
@@ -123,7 +124,7 @@ class _Poles:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
         self._followed: dict[tuple[int, ...], list[Course]] = {}
-        self._widths = widths = half_width(fit.poles, fit.length)
+        self._widths = widths = half_width(fit.poles, fit.span)
         # A drift takes a few cycles to show.
         self._rings = turns(fit.poles) & (fit.poles.imag > 6 * widths)
         self._distances = abs(fit.poles.imag - fit.poles.imag[:, None]) / (
@@ -193,7 +194,8 @@ class _Poles:
             members += [
                 i for i in linked[np.argsort(distances[k, linked])] if i not in members
             ]
-        while not set(members) <= set(kept):
+        # Under a steady force the amplitude has no course for a drift to follow.
+        while not self._fit.forced and not set(members) <= set(kept):
             joined = list(dict.fromkeys(members + kept))
             if self._drifts(joined, distorted or self._nonlinear):
                 return joined
@@ -213,6 +215,8 @@ class _Poles:
 
     def merged(self, members: list[int]) -> tuple[complex, complex]:
         """Return a cluster's mean pole, and its real and imaginary errors."""
+        if self._fit.forced:
+            return self._refitted(members)
         courses = self._courses(members)
         # A steady pole would put a wide drift down to damping.
         poles = np.array(
@@ -228,6 +232,17 @@ class _Poles:
         parts = np.column_stack([poles - pole, spreads]).view(float).reshape(-1, 2, 2)
         variance = np.average(np.sum(parts**2, axis=1), axis=0, weights=weights)
         return pole, complex(*np.sqrt(variance + 1 / (2 * information.sum())))
+
+    def _refitted(self, members: list[int]) -> tuple[complex, complex]:
+        """Do as `merged`, by fitting one pole in the cluster's place."""
+        part = self._fit.solution.part(np.array(members))
+        one, _ = refine(Solution(part.cells, part.poles[:1], part.degree), 0.01)
+        # What it misses is noise, and the others' parameters have measured that.
+        others = (len(members) - 1) * (self._fit.n_responses + 1)
+        excess = max((one.cost - part.cost) / others, self._fit.excess[members[0]])
+        return complex(one.poles[0]), complex(
+            *np.sqrt(excess * one.covariance.diagonal())
+        )
 
     def _courses(self, members: list[int]) -> list[Course]:
         """Return the cluster's course in each stretch, in units of the noise."""
@@ -294,13 +309,22 @@ def _is_mode(mode: Estimate, fit: Fit) -> bool:
     if pole.imag <= max(
         mode.angle_std * abs(pole),
         mode.radius_std,
-        0.5 / fit.length,
+        0.5 / fit.span,
         0.01 * abs(pole.real),
     ):
         return False
     # No lower frequencies are left at which to see how high a baseline's noise rises.
-    cycles = abs(pole) * fit.length / (2 * np.pi)
+    cycles = abs(pole) * fit.span / (2 * np.pi)
     if fit.noise.coloured and cycles < 3 and mode.energy < 100 * fit.residual_energy:
+        return False
+    # A peak as wide as the background's features, or as the noise's, must be clear.
+    error = max(mode.angle_std * abs(pole), mode.radius_std)
+    error /= float(half_width(np.array(pole), fit.span))
+    if fit.degree and abs(pole.real) > 0.2 * abs(pole) and error > 0.3 / fit.degree:
+        return False
+    if fit.forced and pole.real > 0 and error > 0.2:
+        return False
+    if fit.noise.coloured and len(mode.members) == 1 and error > 0.7:
         return False
     low = min(each.omega[0] - 2 * np.pi / each.length for each in fit.spectra)
     high = max(each.omega[-1] + 2 * np.pi / each.length for each in fit.spectra)

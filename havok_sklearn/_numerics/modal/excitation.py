@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import label, maximum_filter1d, uniform_filter1d
 from scipy.signal import windows
 
 from ..arrays import BoolArray, ComplexArray, FloatArray
@@ -120,12 +120,14 @@ def excited_lines(forces: ComplexArray) -> tuple[BoolArray, BoolArray]:
     nearby = maximum_filter1d(power, 65)
     # Not the very largest, which may be a single tone on top of a broad band.
     top = np.sort(power)[-min(30, len(power) // 4 + 1)]
-    inside = np.flatnonzero(power >= 1e-4 * top)
+    # An island with next to none of the energy is hum in the force's sensor.
+    islands, _ = label(nearby >= 1e-4 * top)
+    energies = np.bincount(islands, power)
+    covered = (islands > 0) & (energies[islands] > 1e-3 * energies.max())
+    first, last = np.flatnonzero(covered & (power >= 1e-4 * top))[[0, -1]]
     band = np.zeros(len(power), dtype=bool)
-    band[inside[0] : inside[-1] + 1] = True
-    return band, band & (power >= np.minimum(1e-3 * nearby, 1e-2 * top)) & (
-        nearby >= 1e-4 * top
-    )
+    band[first : last + 1] = True
+    return band, band & covered & (power >= np.minimum(1e-3 * nearby, 1e-2 * top))
 
 
 def is_stationary(rows: FloatArray) -> bool:

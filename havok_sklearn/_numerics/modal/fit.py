@@ -44,9 +44,14 @@ class Fit:
         return len(self.weights[0]) // 2 - len(self.poles)
 
     @property
-    def length(self) -> int:
-        """Samples in the longest stretch."""
-        return max(each.length for each in self.spectra)
+    def span(self) -> int:
+        """The longest span of a stretch."""
+        return max(each.span for each in self.spectra)
+
+    @property
+    def forced(self) -> bool:
+        """Whether there are forces among the inputs."""
+        return self.spectra[0].inputs.shape[1] > 1
 
     @property
     def n_responses(self) -> int:
@@ -73,7 +78,8 @@ class Fit:
     @cached_property
     def noise(self) -> Noise:
         """What the residuals say about the noise."""
-        return Noise(self.spectra, self.residuals, self.poles, self.n_parameters)
+        n_terms = len(self.poles) + int(turns(self.poles).sum()) + 2 * self.degree
+        return Noise(self.spectra, self.residuals, self.poles, n_terms)
 
     @cached_property
     def amplitudes(self) -> list[ComplexArray]:
@@ -146,14 +152,17 @@ class Fit:
     def settled(self, solution: Solution) -> "Fit":
         """Refine a solution, and renew cells and noise until neither changes much."""
         fit = self
-        for _ in range(4):
+        gaps = any(each.missing for each in self.spectra)
+        for _ in range(12 if gaps else 4):
             solution, arrived = refine_clusters(
                 solution, 5.0 if fit.noise.coloured else 0.5
             )
             before = fit.noise
             fit = fit.adopt(solution)
             # A level that has fallen shows errors that the last one hid.
-            steady = fit.noise.cost(fit.residuals) < 1.5 * before.cost(fit.residuals)
+            # Gaps are filled by the last fit, and must settle too.
+            fall = fit.noise.cost(fit.residuals) / (before.cost(fit.residuals) + 1e-300)
+            steady = fall < (1.005 if gaps else 1.5)
             if steady and (arrived or len(solution.clusters) > 1):
                 break
             solution = fit.solution

@@ -39,57 +39,87 @@ class Noise:
         spectra: Sequence[Spectrum],
         residuals: Sequence[ComplexArray],
         poles: ComplexArray,
-        n_parameters: int,
+        n_terms: int,
     ) -> None:
+        """`n_terms` counts the real numbers fitted to each channel and input."""
         self._spectra = spectra
         stacked = np.vstack(residuals)
         self._n_lines, n_channels = stacked.shape
-        n_values = n_channels * sum(each.n_values for each in spectra)
-        self.freedom = max(n_values - n_parameters, 1)
+        n_values = np.array([each.n_values for each in spectra])
+        spare = np.maximum(n_values - n_terms * spectra[0].inputs.shape[1], 0)
+        self.freedom = max(n_channels * int(spare.sum()) - 2 * len(poles), 1)
+        self._unbiased = n_channels * n_values.sum() / self.freedom
+        # A stretch that the fit all but uses up says little about its noise.
+        self._telling = (spare > n_values / 2) | (spare == spare.max())
         self.negligible = bool(np.mean(abs(stacked) ** 2, axis=0).max() < RESOLUTION)
-        floor = (
-            RESOLUTION * self._n_lines / 100
-        )  # a pole's energy must be 100 levels or so
+        floor = RESOLUTION * self._n_lines / 100  # a pole's energy is tens of levels
         self.whitener = _whitener(stacked, floor)
-        self._measure(residuals, poles, n_values)
+        self._measure(residuals, poles)
         if self.coloured and n_channels > 1:  # else the loudest lines alone would count
             levels = np.concatenate(self.levels)[:, None]
             self.whitener = _whitener(stacked / np.sqrt(levels / levels.mean()), floor)
-            self._measure(residuals, poles, n_values)
+            self._measure(residuals, poles)
         least = floor * np.sum(self.whitener**2, axis=0).max()
         self.levels = [np.maximum(level, least) for level in self.levels]
+        if spectra[0].inputs.shape[1] > 1 and not self.negligible:
+            for pole in poles[np.argsort(abs(poles.real))]:
+                self._add_resonance(pole)
 
-    def _measure(
-        self, residuals: Sequence[ComplexArray], poles: ComplexArray, n_values: int
-    ) -> None:
+    def _measure(self, residuals: Sequence[ComplexArray], poles: ComplexArray) -> None:
         self.whitened = [residual @ self.whitener for residual in residuals]
-        self.powers = [np.mean(abs(each) ** 2, axis=1) for each in self.whitened]
+        self._powers = [np.mean(abs(each) ** 2, axis=1) for each in self.whitened]
         n_channels = len(self.whitener)
-        logs = [_log_medians(power, n_channels) for power in self.powers]
-        self.coloured = not self.negligible and _uneven(logs, n_channels)
+        logs = {
+            k: _log_medians(power, n_channels)
+            for k, power in enumerate(self._powers)
+            if self._telling[k] and len(power) >= 2 * _BLOCK
+        }
+        self.coloured = not self.negligible and _uneven(list(logs.values()), n_channels)
+        mean = np.concatenate(self._powers).mean() * self._unbiased
+        self.levels = [np.full(len(power), mean) for power in self._powers]
         if not self.coloured:
-            mean = np.concatenate(self.powers).mean() * n_values / self.freedom
-            self.levels = [np.full(len(power), mean) for power in self.powers]
             return
-        self.levels = []
-        for spectrum, power, log in zip(self._spectra, self.powers, logs, strict=True):
-            if len(log) < 2:
-                self.levels.append(
-                    np.full(len(power), power.mean() * n_values / self.freedom)
-                )
-                continue
-            centres = np.linspace(0, len(power) - _BLOCK, len(log)) + (_BLOCK - 1) / 2
-            # Each pole has absorbed the noise of a few lines around its own.
-            places = (
-                np.searchsorted(spectrum.omega, poles.imag) * len(log) // len(power)
+        profiles = {
+            k: _profile(self._spectra[k], log, poles) for k, log in logs.items()
+        }
+        longest = max(logs, key=lambda k: len(logs[k]))
+        for k, spectrum in enumerate(self._spectra):
+            self.levels[k] = np.exp(
+                np.interp(spectrum.omega, *profiles.get(k, profiles[longest]))
             )
-            taken = np.bincount(places.clip(max=len(log) - 1), minlength=len(log))
-            taken = taken * (spectrum.inputs.shape[1] + 1 / n_channels) / _BLOCK
-            left = np.maximum(1 - uniform_filter1d(taken, 3), 0.25)
-            smooth = uniform_filter1d(log, 3) - np.log(left)
-            self.levels.append(
-                np.exp(np.interp(np.arange(len(power)), centres, smooth))
+
+    def _add_resonance(self, pole: complex) -> None:
+        """Add to the levels the most likely multiple of a pole's peak, if any.
+
+        Noise in the forces, forces that weren't measured and nonlinear distortion all
+        have that shape, which is too narrow for a median to follow.
+        """
+        nears, peaks = [], []
+        for spectrum in self._spectra:
+            width = abs(pole.real) + 2 / spectrum.span
+            edges = pole.imag + 40 * width * np.array([-1, 1])
+            nears.append(slice(*np.searchsorted(spectrum.omega, edges)))
+            peaks.append(
+                1 / (1 + ((spectrum.omega[nears[-1]] - pole.imag) / width) ** 2)
             )
+        level, power = (
+            np.concatenate(
+                [each[near] for each, near in zip(lists, nears, strict=True)]
+            )
+            for lists in (self.levels, self._powers)
+        )
+        if not len(level):
+            return
+        step = len(level) // 400 + 1
+        sizes = level.min() * np.geomspace(0.5, 1e4, 15)
+        ratios = 1 + sizes[:, None] * (np.concatenate(peaks) / level)[::step]
+        evidence = (1 - 1 / ratios) @ (power / level)[::step] - np.log(ratios).sum(
+            axis=1
+        )
+        if evidence.max() > -np.log(FALSE_ALARM) / 2:
+            for own, near, peak in zip(self.levels, nears, peaks, strict=True):
+                own[near] += sizes[evidence.argmax()] * peak
+            self.coloured = True
 
     def cost(self, residuals: Sequence[ComplexArray]) -> float:
         """Return the sum of squares of some residuals, in units of this noise."""
@@ -119,8 +149,7 @@ class Noise:
         for spectrum, residual, level, shape in zip(
             self._spectra, self.whitened, self.levels, shapes, strict=True
         ):
-            spacing = np.median(np.diff(spectrum.omega, prepend=0))
-            widths = half_width(poles, spectrum.length) + spacing
+            widths = half_width(poles, spectrum.span) + 2 * np.pi / spectrum.span
             starts = np.searchsorted(spectrum.omega, poles.imag - 4 * widths)
             stops = np.searchsorted(spectrum.omega, poles.imag + 4 * widths)
             for k, near in enumerate(map(slice, starts, stops)):
@@ -129,13 +158,14 @@ class Noise:
                 along = np.sum(abs(residual[near] @ shape[k].conj().T) ** 2, axis=1)
                 found[k] += window / level[near] @ along
                 expected[k] += window.sum() * np.sum(abs(shape[k]) ** 2)
-        return np.maximum(found / expected, 1) if self.coloured else np.ones(len(poles))
+        ratios = found / expected
+        return np.where(ratios > (1 if self.coloured else 2.5), ratios, 1)
 
     def distortion(self, pole: complex) -> float:
         """Return the residual's power at a pole's peak over that well away from it."""
         ratios = []
-        for spectrum, power in zip(self._spectra, self.powers, strict=True):
-            width = abs(pole.real) + 2 / spectrum.length
+        for spectrum, power in zip(self._spectra, self._powers, strict=True):
+            width = abs(pole.real) + 2 / spectrum.span
             start, stop = np.searchsorted(
                 spectrum.omega, pole.imag + 4 * width * np.array([-1, 1])
             )
@@ -177,9 +207,23 @@ def _log_medians(power: FloatArray, n_channels: int) -> FloatArray:
     return np.log(medians / typical + 1e-300)
 
 
+def _profile(
+    spectrum: Spectrum, logs: FloatArray, poles: ComplexArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the blocks' frequencies, and their levels' logarithms, smoothed."""
+    n_lines, n_channels = spectrum.outputs.shape
+    centres = np.linspace(0, n_lines - _BLOCK, len(logs)).astype(int) + _BLOCK // 2
+    # Each pole has absorbed the noise of a few lines around its own.
+    places = np.searchsorted(spectrum.omega, poles.imag) * len(logs) // n_lines
+    counts = np.bincount(places.clip(max=len(logs) - 1), minlength=len(logs))
+    taken = counts * (spectrum.inputs.shape[1] + 1 / n_channels) / _BLOCK
+    left = np.maximum(1 - uniform_filter1d(taken, 3), 0.05)
+    return spectrum.omega[centres], uniform_filter1d(logs, 3) - np.log(left)
+
+
 def _uneven(logs: Sequence[FloatArray], n_channels: int) -> bool:
     """Tell whether a stretch of blocks of any width stands out from the rest."""
-    joined = np.concatenate(logs)
+    joined = np.concatenate([[], *logs])
     if len(joined) < 2:
         return False
     # The variance of a sample median, from the density of the power at its median.

@@ -12,6 +12,7 @@ from scipy import fft
 
 from ..arrays import ComplexArray, FloatArray
 from .fit import Fit
+from .gaps import without_ghosts
 from .noise import RESOLUTION
 from .spectrum import MAX_DEGREE, Spectrum, half_width, turns
 from .subspace import block_poles
@@ -53,7 +54,14 @@ def _started(empty: Fit, poles: ComplexArray, degree: int) -> Fit:
     if not len(poles) and not degree:
         return empty
     # A linear fit comes first, so that the refinement is weighted by the real noise.
-    fit = empty.adopt(empty.solve(poles, degree))
+    solution = empty.solve(poles, degree)
+    if len(poles) and (share := _ghost_share(empty)):
+        levels = np.interp(poles.imag, empty.spectra[0].omega, empty.noise.levels[0])
+        energies = solution.gains * levels
+        solution = Solution(
+            solution.cells, poles[energies >= share * energies.max()], degree
+        )
+    fit = empty.adopt(solution)
     return _pruned(fit.settled(fit.solution))
 
 
@@ -65,7 +73,7 @@ def _completed(best: Fit) -> Fit:
         if grown.noise.negligible or (room := _room(grown)) < 1:
             break
         before = grown
-        poles = np.append(grown.poles, peaks(grown, bold=failures > 0)[:room])
+        poles = np.append(grown.poles, peaks(grown)[:room])
         grown = grown.settled(_with_background(grown.solve(poles, grown.degree), grown))
         pruned = _pruned(grown)
         advantage = _advantage(pruned, best)
@@ -90,7 +98,7 @@ def _completed(best: Fit) -> Fit:
             failures += 1
         else:
             break
-    return _simplified(best).polished()
+    return _pruned(_simplified(best).polished())
 
 
 def _masked(before: Fit, after: Fit) -> bool:
@@ -99,18 +107,15 @@ def _masked(before: Fit, after: Fit) -> bool:
     return much_left and after.unexplained < 0.8 * before.unexplained
 
 
-def peaks(fit: Fit, *, bold: bool = False) -> ComplexArray:
+def peaks(fit: Fit) -> ComplexArray:
     """Return the poles that match the residual best, the strongest first.
 
-    They are those that may prove significant, and at least one. If `bold`, the noise
-    counts as white, at its lowest level.
+    They are those that may prove significant once refined, and at least one.
     """
-    bar = 0.6 * fit.noise.threshold(2 + 2 * fit.n_responses)
+    bar = 0.4 * fit.n_responses + 0.6 * fit.noise.threshold(2 + 2 * fit.n_responses)
     omega = np.concatenate([each.omega for each in fit.spectra])
     order = np.argsort(omega)
     levels = np.concatenate(fit.noise.levels)[order]
-    if bold:
-        levels = np.minimum(levels, np.quantile(levels, 0.25))
     found = []
     for rate, grid, energy in _matches(fit):
         padded = np.pad(energy, 1)
@@ -121,9 +126,10 @@ def peaks(fit: Fit, *, bold: bool = False) -> ComplexArray:
     poles, energies, ratios = (
         np.concatenate(each) for each in zip(*found, strict=True)
     )
-    widths = half_width(poles, fit.length)
+    widths = half_width(poles, fit.span)
     chosen: list[int] = []
     open_ = (ratios >= 1) if ratios.max() >= 1 else energies == energies.max()
+    open_ &= energies >= _ghost_share(fit) * energies[open_].max()
     while open_.any() and len(chosen) < MAX_POLES // 4:
         k = int(np.argmax(energies * open_))
         chosen.append(k)
@@ -141,23 +147,37 @@ def _matches(fit: Fit) -> Iterator[tuple[float, FloatArray, FloatArray]]:
     for spectrum, residual in zip(fit.spectra, fit.noise.whitened, strict=True):
         # Correlating with each input turns the residual into impulse responses.
         products = spectrum.unit_inputs.conj()[:, :, None] * residual[:, None]
-        signals.append(spectrum.in_time(products.reshape(len(residual), -1)).T.copy())
+        impulses = spectrum.in_time(products.reshape(len(residual), -1))
+        signals.append(impulses[: spectrum.span].T.copy())
     low = min(each.omega[0] - 2 * np.pi / each.length for each in fit.spectra)
     high = max(each.omega[-1] + 2 * np.pi / each.length for each in fit.spectra)
-    count = max(np.log(fit.length * (high - low) / 12) / np.log(3), 1)
-    decays = 2 / fit.length * 3.0 ** np.arange(count)
-    for rate in (0.0, *-decays, *decays[:2]):
-        length = min(fit.length, int(5 / -rate) + 1) if rate < 0 else fit.length
+    count = max(np.log(fit.span * (high - low) / 12) / np.log(3), 1)
+    decays = 2 / fit.span * 3.0 ** np.arange(count)
+    n_channels = len(fit.noise.whitener)
+    for rate in (
+        (-0.5 / fit.span, *-decays) if fit.forced else (0.0, *-decays, *decays[:2])
+    ):
+        # Over a line or two, the forces' responses can't be told from the transient.
+        rows = slice(-n_channels if rate > -15 / fit.span else 0, None)
+        length = min(fit.span, int(5 / -rate) + 1) if rate < 0 else fit.span
         size = 2 * fft.next_fast_len(length, real=True)
         window = np.exp(rate * np.arange(length))
         energy = np.zeros(size // 2 + 1)
         for signal in signals:
             own = window[: signal.shape[1]]
-            matched = fft.rfft(signal[:, :length] * own, size)
+            matched = fft.rfft(signal[rows, :length] * own, size)
             energy += np.sum(matched.real**2 + matched.imag**2, axis=0) / (own @ own)
         grid = np.linspace(0, np.pi, len(energy))
         inside = (grid >= low - grid[1]) & (grid <= high + grid[1])
         yield rate, grid[inside], energy[inside]
+
+
+def _ghost_share(fit: Fit) -> float:
+    """Return the energy that gaps may scatter from a missing pole to any other place.
+
+    Weaker poles must wait until the gaps are filled, or they would fit the holes.
+    """
+    return max(each.missing for each in fit.spectra) / 2
 
 
 def _room(fit: Fit) -> int:
@@ -183,16 +203,22 @@ def _with_background(solution: Solution, fit: Fit) -> Solution:
         return solution
     richer = Solution(solution.cells, solution.poles, degree)
     needed = solution.cost - richer.cost > fit.noise.threshold(4 * fit.n_responses)
-    return richer if needed else solution
+    return _with_background(richer, fit) if needed else solution
+
+
+def _bars(fit: Fit) -> FloatArray:
+    """Return the fall in the cost that each pole must bring."""
+    return fit.excess * fit.noise.threshold(2 + 2 * fit.n_responses)
 
 
 def _pruned(fit: Fit) -> Fit:
     """Drop the poles that the others can make up for without moving."""
+    fit = without_ghosts(fit, _bars(fit))
     solution = fit.solution
-    bars = fit.excess * fit.noise.threshold(2 + 2 * fit.n_responses)
+    bars = _bars(fit)
     while len(bars) and (worth := solution.gains / bars).min() < 1:
         # Of poles that stand in for each other, only the weakest may go at a time.
-        widths = half_width(solution.poles, fit.length)
+        widths = half_width(solution.poles, fit.span)
         near = abs(solution.poles - solution.poles[:, None]) < 3 * (
             widths + widths[:, None]
         )
@@ -246,10 +272,6 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         # A pole that is needed is known far more closely than its neighbour is near.
         if errors[k] > 0.05 * distances[k].min():
             yield poles[k], np.delete(poles, k), degree, 2
-        if (
-            0
-            < abs(poles[k].imag - edges[k])
-            < max(10 * errors[k], 0.1 / solution.length)
-        ):
+        if 0 < abs(poles[k].imag - edges[k]) < max(10 * errors[k], 0.1 / solution.span):
             real = np.append(np.delete(poles, k), complex(poles[k].real, edges[k]))
             yield poles[k], real, degree, 1

@@ -54,18 +54,39 @@ class Spectrum:
         return 2 * np.pi / self.length * self.lines
 
     @cached_property
+    def span(self) -> int:
+        """The samples that set the resolution: fewer than all under a periodic force."""
+        if self.inputs.shape[1] == 1:
+            return self.length
+        power = np.sum(abs(self.inputs[:, :-1]) ** 2, axis=1)[:, None]
+        carries = power > 0.02 * self._around(
+            power, 200
+        )  # 98% of a random force's lines
+        share = 1.05 * np.median(self._around(carries, 200))
+        return max(int(self.length * min(share, 1)), min(self.length, 32))
+
+    @cached_property
     def unit_inputs(self) -> ComplexArray:
-        """The inputs, scaled to a mean power of 1 around each line, gaps included."""
-        power = np.zeros((self.length // 2 + 1, self.inputs.shape[1]))
-        power[self.lines] = abs(self.inputs) ** 2
-        width = 25 * int(np.median(np.diff(self.lines, prepend=0)))
-        smooth = uniform_filter1d(power, width, axis=0)[self.lines]
+        """The inputs, scaled to a mean power of 1 around each line."""
+        power = abs(self.inputs) ** 2
+        smooth = self._around(power, 25 * self.length // self.span)
         return self.inputs / np.sqrt(np.maximum(smooth, 1e-12 * power.max()))
+
+    def _around(self, values: FloatArray | BoolArray, width: int) -> FloatArray:
+        """Return a moving average, in which the lines that were left out count as 0."""
+        every = np.zeros((self.lines[-1] - self.lines[0] + 1, values.shape[1]))
+        every[self.lines - self.lines[0]] = values
+        return uniform_filter1d(every, width, axis=0)[self.lines - self.lines[0]]
+
+    @property
+    def missing(self) -> float:
+        """The share of the samples that is missing."""
+        return 0.0 if self.observed is None else 1 - float(self.observed.mean())
 
     @property
     def n_values(self) -> int:
         """Independent real numbers in each channel."""
-        rows = self.length if self.observed is None else int(self.observed.sum())
+        rows = round(self.length * (1 - self.missing))
         return min(2 * len(self.lines), rows - 1)
 
     def polynomials(self, omega: FloatArray, degree: int) -> ComplexArray:
@@ -102,7 +123,7 @@ class Spectrum:
         rows -= rows[self.observed].mean(axis=0)
         rows[~self.observed] = 0
         # The rest stands in for the missing samples. Twice over, fits would not settle.
-        return transform(rows)[self.lines] / max(self.observed.mean(), 0.6)
+        return transform(rows)[self.lines] / max(1 - self.missing, 0.6)
 
     def drive(self, poles: ComplexArray) -> ComplexArray:
         """Return a square root of the inputs' mean cross power over each peak."""
@@ -110,7 +131,7 @@ class Spectrum:
         power = np.ones((len(poles), count, count), dtype=np.complex128)
         if count == 1:
             return power
-        for k, width in enumerate(half_width(poles, self.length)):
+        for k, width in enumerate(half_width(poles, self.span)):
             weights = (
                 2 * width / self.length / ((self.omega - poles[k].imag) ** 2 + width**2)
             )
@@ -218,9 +239,9 @@ def turns(poles: ComplexArray) -> BoolArray:
     return (poles.imag > 0) & (poles.imag < np.pi)
 
 
-def half_width(poles: ComplexArray, length: int) -> FloatArray:
+def half_width(poles: ComplexArray, span: int) -> FloatArray:
     """Return the half width of each pole's peak, which a short record widens."""
-    return abs(poles.real) + 2 / length
+    return abs(poles.real) + 2 / span
 
 
 def _exp(exponent: ComplexArray) -> ComplexArray:

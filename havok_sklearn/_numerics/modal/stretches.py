@@ -103,9 +103,17 @@ def ring_downs(stretch: Stretch) -> list[Stretch]:
         return [stretch]
     for k, (onset, start) in enumerate(hits):
         gap = np.flatnonzero(~stretch.observed[: start + 1])
-        if len(gap) and gap[-1] >= onset - 2:  # the hit lies in a gap
+        before = stretch.outputs[max(onset - 64, 0) : onset]
+        moving = (
+            onset > 64
+            and before.var(axis=0).sum()
+            > 1e-3 * stretch.outputs[start:][:64].var(axis=0).sum()
+        )
+        if len(gap) and gap[-1] >= onset - 2 and moving:  # a seam between two motions
             after = gap[-1] + int(stretch.observed[gap[-1] :].argmax())
             hits[k] = (after, after)
+        elif len(gap) and gap[-1] >= onset - 2:  # the gap may hide some of the contact
+            hits[k] = (onset, 2 * start - onset + 2)
     ends = [*hits, (len(stretch), 0)]
     parts = [
         stretch.part(start, stop, start - onset)

@@ -195,9 +195,9 @@ class Solution:
         self.cost = sum(float(np.sum(each.residual**2)) for each in self.projections)
 
     @property
-    def length(self) -> int:
-        """Samples in the longest stretch."""
-        return max(each.spectrum.length for each in self.cells)
+    def span(self) -> int:
+        """The longest span of a stretch."""
+        return max(each.spectrum.span for each in self.cells)
 
     @cached_property
     def clusters(self) -> list[IntArray]:
@@ -207,7 +207,7 @@ class Solution:
         """
         if len(self.poles) <= FEW_POLES:
             return [np.arange(len(self.poles))]
-        widths = half_width(self.poles, self.length)
+        widths = half_width(self.poles, self.span)
         near = abs(self.poles.imag - self.poles.imag[:, None]) < 4 * (
             widths + widths[:, None]
         )
@@ -217,10 +217,10 @@ class Solution:
 
     def part(self, members: IntArray) -> "Solution":
         """Return the problem of some poles, on the cells around them."""
-        if len(members) == len(self.poles):
+        if np.array_equal(members, np.arange(len(self.poles))):
             return self
         poles = self.poles[members]
-        reach = 15 * half_width(poles, self.length)
+        reach = 15 * half_width(poles, self.span)
         edges = np.min(poles.imag - reach), np.max(poles.imag + reach)
         rows = (2 * members[:, None] + np.arange(2)).ravel()
         cells = []
@@ -266,12 +266,12 @@ def refine(
     origin = solution.poles
     if not len(origin):
         return solution, True
-    length = solution.length
-    reach = 0.7 * abs(origin.real) + 20 / length
+    span = solution.span
+    reach = 0.7 * abs(origin.real) + 20 / span
     damping = 1e-12
     for _ in range(_MAX_STEPS):
         matrix, gradient = (each.sum(axis=0) for each in solution.normal_equations)
-        limit = np.repeat(half_width(solution.poles, length), 2)
+        limit = np.repeat(half_width(solution.poles, span), 2)
         step = _limited_step(matrix, gradient, damping, limit)
         promise = step @ gradient
         if promise <= max(tolerance, 0.05 * (solution.cost - goal)):
