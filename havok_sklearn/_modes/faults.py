@@ -58,6 +58,7 @@ def screen(
             rows[flat[:, j]] = np.nan
         else:
             rows[:, j] = 0 * rows[:, j]
+            moving[j] = False
 
     extremes = (rows == np.fmax.reduce(rows)) | (rows == np.fmin.reduce(rows))
     for j in np.flatnonzero(moving & (extremes.sum(axis=0) > _MIN_CLIPPED)):

@@ -146,7 +146,7 @@ def identify_modes(
             if motions
             else []
         )
-        explained, missed = _shares(groups, data)
+        explained, missed, drift = _shares(groups, data)
         if steady and missed > MISFIT:
             with held_warnings() as held:
                 found = ambient()
@@ -154,7 +154,9 @@ def identify_modes(
                 for each in held:
                     warn(str(each), type(each))
                 return found
-        groups, modes = _vetted(groups, limits, missed, wanted, forced=bool(forces))
+        groups, modes = _vetted(
+            groups, limits, missed + drift, wanted, forced=bool(forces)
+        )
         modes.sort(key=lambda mode: abs(mode.pole))
         if forces:
             return forced_modes(groups, modes, data, explained)
@@ -225,21 +227,30 @@ def _starting_poles(model: HAVOKModel | None, data: Prepared) -> ComplexArray:
     return poles[(poles.imag >= 0) & (poles.imag <= np.pi) & (abs(poles.real) < 5)]
 
 
-def _shares(groups: Sequence[Group], data: Prepared) -> tuple[float, float]:
-    """Return the share of variance explained, and that of the structure missed."""
+def _shares(groups: Sequence[Group], data: Prepared) -> tuple[float, float, float]:
+    """Return the share of variance explained, missed above white noise, and drifting."""
     if not groups:
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     to_units = data.to_units / abs(data.to_units).max()
     values, vectors = np.linalg.eigh(to_units @ to_units.T)
     weights: FloatArray = vectors * np.sqrt(np.maximum(values, 0))
-    total = left = missed = 0.0
-    for fit in (group.fit for group in groups):
+    total = left = missed = drift = 0.0
+    for group in groups:
+        fit = group.fit
         residual = np.vstack(fit.residuals) @ weights
         outputs = np.vstack([each.outputs for each in fit.spectra]) @ weights
         total += np.sum(abs(outputs) ** 2)
         left += np.sum(abs(residual if len(fit.poles) else outputs) ** 2)
         missed += len(residual) * structured_power(residual).sum() * fit.noise.coloured
-    return (1 - left / total) * (1 - data.left_out), missed / total
+        drift += sum(
+            e.unsteady * np.sum(abs(e.motion @ weights) ** 2) / 2
+            for e in group.estimates
+        )
+    return (
+        (1 - (left + drift) / total) * (1 - data.left_out),
+        missed / total,
+        drift / total,
+    )
 
 
 def _vetted(

@@ -77,6 +77,16 @@ class Course:
             self._centre + self._fit(self._powers[:, :2])[1][1] / self.duration
         )
 
+    @property
+    def unsteady(self) -> float:
+        """The part of `energy` that a steady sinusoid at the `mean` pole leaves."""
+        exponent = (self.mean - self._centre) * self._span * self._time
+        wave = np.exp(exponent - exponent.real.max())
+        return (
+            self.energy
+            - abs(np.vdot(wave, self._signal)) ** 2 / np.vdot(wave, wave).real
+        )
+
     def _fit(self, design: FloatArray) -> tuple[float, ComplexArray]:
         """Return the least sum of squares of ``signal - exp(design @ c)``, and c."""
         trial = _regress(design, self._size, self._log)

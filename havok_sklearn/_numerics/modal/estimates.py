@@ -15,7 +15,7 @@ from .varpro import Solution, refine
 SHIFT = 0.03  # how far a real mode's frequency may move; a roving sensor makes 1%
 SAME_SHAPE = 0.9  # the modal assurance criterion's usual bar
 _OVERLAP = 2.0  # peaks that are nearer than so many summed half widths run together
-_ONE_PEAK = 1.2  # and nearer than this they have no dip between them
+_ONE_PEAK = 1.4  # and nearer than this they have no dip between them
 _FAINT = 0.02
 _WOBBLE = 0.02  # of its half width, by which a real structure's pole moves between hits
 _DRIFT_MISFIT = 1e-3  # share of a cluster's energy: 3% of its amplitude
@@ -35,6 +35,8 @@ class Estimate:
         Standard errors of the pole in polar form, the spread of any drift included.
     wobble : float
         A further error of the pole, which no single record shows.
+    unsteady : float
+        The share of its energy that a drift takes from the steady sinusoid.
     members : list of int
         The poles of the fit that make up the mode.
     motion : ndarray of shape (n_channels,)
@@ -47,6 +49,7 @@ class Estimate:
     radius_std: float
     angle_std: float
     wobble: float
+    unsteady: float
     members: list[int]
     motion: ComplexArray
     energies: FloatArray
@@ -73,12 +76,23 @@ def estimate(fit: Fit) -> list[Estimate]:
         free &= ~poles.blemishes(k)
         pole, error = fit.poles[k], errors[k]
         motion, energies = (each[k] for each in poles.alone)
+        unsteady = 0.0
         if len(members) > 1:
-            pole, error = poles.merged(members)
+            pole, error, unsteady = poles.merged(members)
             motion, energies = (each[0] for each in poles.sizes(np.array([members])))
         wobble = _WOBBLE * abs(pole.real) * (poles.imperfect and not fit.forced)
+        # In a ring-down, a mode that grows is beating with one that isn't resolved.
+        if poles.imperfect and pole.real > 0 > fit.poles[poles.energies.argmax()].real:
+            error = np.hypot(error.real, pole.real) + 1j * error.imag
         mode = Estimate(
-            pole, error.imag, error.real / abs(pole), wobble, members, motion, energies
+            pole,
+            error.imag,
+            error.real / abs(pole),
+            wobble,
+            unsteady,
+            members,
+            motion,
+            energies,
         )
         if _is_mode(mode, fit):
             found.append(mode)
@@ -93,7 +107,7 @@ def guess(fit: Fit, count: int) -> tuple[Fit, list[Estimate]]:
     added = range(known, len(fit.poles))
     motion, energies = _Poles(fit).alone
     return fit, [
-        Estimate(fit.poles[k], np.nan, np.nan, 0, [k], motion[k], energies[k])
+        Estimate(fit.poles[k], np.nan, np.nan, 0, 0, [k], motion[k], energies[k])
         for k in added
     ]
 
@@ -150,7 +164,7 @@ class _Poles:
             np.minimum(abs(ratios / 2 - 1), abs(ratios / 3 - 1)) < SHIFT / 2
         )
         self._nonlinear = bool(overtones.any())
-        self.imperfect = bool(distortion > _DISTORTED)
+        self.imperfect = bool(distortion > _DISTORTED or (fit.rough and not fit.forced))
 
     def sizes(self, clusters: IntArray) -> tuple[ComplexArray, FloatArray]:
         """Return each cluster's `Estimate.motion` and `Estimate.energies` as rows.
@@ -181,7 +195,7 @@ class _Poles:
         alike = likeness(self._shapes, self._shapes[[k]])[:, 0] > SAME_SHAPE
         alike |= shares < _FAINT  # a faint pole's shape is mostly noise
         blemishes = self.blemishes(k)
-        distorted = self._fit.noise.distortion(poles[k]) > _DISTORTED
+        distorted = self.imperfect
         satellites = distorted & alike & (shares < _SATELLITE)
         satellites &= abs(poles.imag / poles[k].imag - 1) < SHIFT
         satellites |= blemishes & (self._widths < 3 * self._widths[k])
@@ -213,28 +227,25 @@ class _Poles:
             self._distances[k] < np.where(side_band, 2 * _OVERLAP, _ONE_PEAK)
         )
 
-    def merged(self, members: list[int]) -> tuple[complex, complex]:
-        """Return a cluster's mean pole, and its real and imaginary errors."""
+    def merged(self, members: list[int]) -> tuple[complex, complex, float]:
+        """Return a cluster's pole, its real and imaginary errors, and `unsteady`."""
         if self._fit.forced:
-            return self._refitted(members)
+            return *self._refitted(members), 0.0
         courses = self._courses(members)
-        # A steady pole would put a wide drift down to damping.
-        poles = np.array(
-            [
-                c.mean if c.misfit < _DRIFT_MISFIT * c.energy else c.closest
-                for c in courses
-            ]
-        )
-        information = np.array([each.energy * each.duration**2 for each in courses])
         weights = np.array([each.energy for each in courses])
+        # The closest steady pole would put a wide drift down to damping.
+        drifts = self._drifts(members, True)
+        poles = np.array([each.mean if drifts else each.closest for each in courses])
         pole = complex(np.average(poles, weights=weights))
         spreads = np.array([each.spread for each in courses])
         parts = np.column_stack([poles - pole, spreads]).view(float).reshape(-1, 2, 2)
         variance = np.average(np.sum(parts**2, axis=1), axis=0, weights=weights)
-        return pole, complex(*np.sqrt(variance + 1 / (2 * information.sum())))
+        information = sum(each.energy * each.duration**2 for each in courses)
+        unsteady = sum(each.unsteady for each in courses) / weights.sum() * drifts
+        return pole, complex(*np.sqrt(variance + 1 / (2 * information))), unsteady
 
     def _refitted(self, members: list[int]) -> tuple[complex, complex]:
-        """Do as `merged`, by fitting one pole in the cluster's place."""
+        """Return the one pole that best takes a cluster's place, and its errors."""
         part = self._fit.solution.part(np.array(members))
         one, _ = refine(Solution(part.cells, part.poles[:1], part.degree), 0.01)
         # What it misses is noise, and the others' parameters have measured that.
@@ -320,7 +331,11 @@ def _is_mode(mode: Estimate, fit: Fit) -> bool:
     # A peak as wide as the background's features, or as the noise's, must be clear.
     error = max(mode.angle_std * abs(pole), mode.radius_std)
     error /= float(half_width(np.array(pole), fit.span))
-    if fit.degree and abs(pole.real) > 0.2 * abs(pole) and error > 0.3 / fit.degree:
+    inexact = fit.noise.coloured or any(each.missing for each in fit.spectra)
+    if inexact and abs(pole.real) > 1:  # gone within a row or two
+        return False
+    heavy = abs(pole.real) > 0.2 * abs(pole)
+    if heavy and (fit.degree or inexact) and error > 0.3 / max(fit.degree, 2):
         return False
     if fit.forced and pole.real > 0 and error > 0.2:
         return False

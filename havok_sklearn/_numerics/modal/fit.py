@@ -130,13 +130,15 @@ class Fit:
 
     def polished(self) -> "Fit":
         """Refine until the poles move by far less than their errors, or by rounding."""
+        if self.rough:
+            return self._polished_locally()
         fit = self
         cell = (
             _FINE
             if sum(len(each.lines) for each in self.spectra) > _FEW_LINES
             else 1e-9
         )
-        for _ in range(0 if self.rough else 8):
+        for _ in range(8):
             tolerance = 1e-10 if fit.noise.negligible else 1e-7
             if fit.noise.coloured:  # the noise's level is itself rough
                 tolerance = 0.1
@@ -148,6 +150,14 @@ class Fit:
             ):
                 break
         return fit
+
+    def _polished_locally(self) -> "Fit":
+        """Refine each cluster over an offset of its own, for what the fit misses."""
+        solution = self.solution
+        poles = self.poles.copy()
+        for members in solution.clusters:
+            poles[members] = refine(solution.part(members, 1), 1.0)[0].poles
+        return self.adopt(Solution(solution.cells, poles, self.degree))
 
     def settled(self, solution: Solution) -> "Fit":
         """Refine a solution, and renew cells and noise until neither changes much."""

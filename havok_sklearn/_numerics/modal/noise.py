@@ -7,12 +7,15 @@ from scipy import special
 from scipy.ndimage import uniform_filter1d
 
 from ..arrays import ComplexArray, FloatArray
-from .spectrum import Spectrum, half_width
+from .spectrum import Spectrum, half_width, peak_row
 
 # A smaller share of a channel's variance may be a solver's or a file's error.
 RESOLUTION = 1e-14
 FALSE_ALARM = 1e-3  # chance that white noise passes for a mode, or for coloured
 _BLOCK = 12  # lines in a median: a peak or two must not move it
+_CHANCE_EXCESS = (
+    2.5  # the mean power of the ten lines of a narrow peak seldom gets there
+)
 _COLOUR_MARGIN = 2.0  # a level from three such medians may be this much too low
 
 
@@ -159,7 +162,51 @@ class Noise:
                 found[k] += window / level[near] @ along
                 expected[k] += window.sum() * np.sum(abs(shape[k]) ** 2)
         ratios = found / expected
-        return np.where(ratios > (1 if self.coloured else 2.5), ratios, 1)
+        at_peaks = np.where(
+            ratios > (1 if self.coloured else _CHANCE_EXCESS), ratios, 1
+        )
+        return np.maximum(at_peaks, self._while_ringing(poles))
+
+    def _while_ringing(self, poles: ComplexArray) -> FloatArray:
+        """Return the noise's power while each pole rings, over its mean power.
+
+        A clock's jitter and a sensor's distortion fade with the motion.
+        """
+        if self.negligible or self._spectra[0].inputs.shape[1] > 1:
+            return np.ones(len(poles))
+        found, expected, squares = np.zeros((3, len(poles)))
+        for spectrum, residual, level in zip(
+            self._spectra, self.whitened, self.levels, strict=True
+        ):
+            length = spectrum.length
+            power = np.sum(
+                spectrum.in_time(residual / np.sqrt(level)[:, None]) ** 2, axis=1
+            )
+            edges = np.unique(np.geomspace(1, length / 2, 30).astype(int))
+            edges = np.unique(np.r_[0, edges, length - edges, length])
+            middles = (edges[1:] + edges[:-1] - 1) / 2 - peak_row(poles, length)[
+                :, None
+            ]
+            weights = np.exp(np.maximum(2 * poles.real[:, None] * middles, -100))
+            taken = 2 + 2 / residual.shape[1] / len(self._spectra)
+            taken = taken / (weights @ np.diff(edges)) @ weights
+            # What is gone in a small part of a pole's life is no noise to it.
+            ages = abs(middles) + 0.5
+            weights *= np.minimum(5 * half_width(poles, length)[:, None] * ages, 1) ** 2
+            found += (
+                weights
+                @ np.add.reduceat(power, edges[:-1])
+                / (power.mean() * self._unbiased + 1e-300)
+            )
+            # Each pole has absorbed the noise of a few rows while it rings.
+            left = np.diff(edges) * np.maximum(
+                1 - taken * length / spectrum.n_values, 0.15
+            )
+            expected += weights @ left
+            squares += weights**2 @ left * length / spectrum.n_values
+        freedom = expected**2 / squares
+        chance = special.chdtri(freedom, 10 * FALSE_ALARM) / freedom
+        return np.where(found > chance * expected, found / expected, 1)
 
     def distortion(self, pole: complex) -> float:
         """Return the residual's power at a pole's peak over that well away from it."""

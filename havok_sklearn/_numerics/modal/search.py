@@ -23,7 +23,6 @@ _MAX_ROUNDS = 30
 _PATIENCE = (
     4  # rounds in a row that may fail the test, as crowded modes mask each other
 )
-DEBUG = False
 
 
 def search(spectra: Sequence[Spectrum], start: ComplexArray, degree: int) -> Fit:
@@ -41,12 +40,14 @@ def search(spectra: Sequence[Spectrum], start: ComplexArray, degree: int) -> Fit
 
 def adapt(spectra: Sequence[Spectrum], other: Fit, degree: int) -> Fit:
     """Return the fit to spectra that may be much like those of another fit."""
-    fit = _started(
-        Fit.empty(spectra), other.poles, degree and max(other.degree, degree)
-    )
+    empty = Fit.empty(spectra)
+    if other.rough and _room(empty) > len(other.poles) + other.degree:
+        fit = empty.adopt(empty.solve(other.poles, degree and other.degree)).polished()
+    else:
+        fit = _started(empty, other.poles, degree and max(other.degree, degree))
     if fit.unexplained > 3 * other.unexplained + RESOLUTION:
         return search(spectra, np.empty(0, dtype=np.complex128), degree)
-    return fit if fit.rough else _completed(fit)
+    return _pruned(fit) if fit.rough else _completed(fit)
 
 
 def _started(empty: Fit, poles: ComplexArray, degree: int) -> Fit:
@@ -77,17 +78,6 @@ def _completed(best: Fit) -> Fit:
         grown = grown.settled(_with_background(grown.solve(poles, grown.degree), grown))
         pruned = _pruned(grown)
         advantage = _advantage(pruned, best)
-        if DEBUG:
-            print(
-                len(before.poles),
-                len(poles),
-                len(pruned.poles),
-                pruned.degree,
-                advantage,
-                failures,
-                grown.noise.coloured,
-                grown.residual_energy,
-            )
         if advantage > 0:
             best = grown = pruned
             failures = 0
@@ -98,7 +88,7 @@ def _completed(best: Fit) -> Fit:
             failures += 1
         else:
             break
-    return _pruned(_simplified(best).polished())
+    return best.polished() if best.rough else _pruned(_simplified(best).polished())
 
 
 def _masked(before: Fit, after: Fit) -> bool:
@@ -197,13 +187,15 @@ def _advantage(new: Fit, old: Fit) -> float:
 
 
 def _with_background(solution: Solution, fit: Fit) -> Solution:
-    """Return the solution with two more terms of background, if they are needed."""
-    degree = solution.degree + 2
-    if not solution.degree or degree > MAX_DEGREE or _room(fit) < 8:
-        return solution
-    richer = Solution(solution.cells, solution.poles, degree)
-    needed = solution.cost - richer.cost > fit.noise.threshold(4 * fit.n_responses)
-    return _with_background(richer, fit) if needed else solution
+    """Return the solution with as many more terms of background as are needed."""
+    for more in (2, 6) if solution.degree and _room(fit) >= 8 else ():
+        if solution.degree + more <= MAX_DEGREE:
+            richer = Solution(solution.cells, solution.poles, solution.degree + more)
+            if solution.cost - richer.cost > fit.noise.threshold(
+                2 * more * fit.n_responses
+            ):
+                return _with_background(richer, fit)
+    return solution
 
 
 def _bars(fit: Fit) -> FloatArray:
@@ -240,8 +232,6 @@ def _simplified(fit: Fit) -> Fit:
         if degree == fit.degree and np.array_equal(np.sort(poles), np.sort(fit.poles)):
             break
         fit = _pruned(fit.settled(Solution(solution.cells, poles, degree)))
-        if fit.rough:
-            break
     return fit
 
 
@@ -251,7 +241,11 @@ def _simpler(solution: Solution, fit: Fit) -> Solution:
         excess = fit.excess[np.argmin(abs(fit.poles - pole))] if len(fit.poles) else 1
         bar = fit.noise.threshold(n_fewer * (fit.n_responses + 1))
         goal = solution.cost + excess * bar
-        trial, _ = refine(Solution(solution.cells, poles, degree), 0.5, goal=goal)
+        trial = Solution(solution.cells, poles, degree)
+        for _ in range(3):
+            trial, arrived = refine(trial, 0.5, goal=goal)
+            if arrived or trial.cost < goal:
+                break
         if trial.cost < goal:
             return _simpler(trial, fit)
     return solution
@@ -272,6 +266,12 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         # A pole that is needed is known far more closely than its neighbour is near.
         if errors[k] > 0.05 * distances[k].min():
             yield poles[k], np.delete(poles, k), degree, 2
+            j = distances[k].argmin()
+            if (
+                errors[j] > 0.2 * distances[k, j] and j > k
+            ):  # two may stand for one between
+                between = (poles[j] + poles[k]) / 2
+                yield poles[k], np.append(np.delete(poles, [j, k]), between), degree, 2
         if 0 < abs(poles[k].imag - edges[k]) < max(10 * errors[k], 0.1 / solution.span):
             real = np.append(np.delete(poles, k), complex(poles[k].real, edges[k]))
             yield poles[k], real, degree, 1

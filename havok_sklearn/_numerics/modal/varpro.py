@@ -215,8 +215,11 @@ class Solution:
         count, labels = connected_components(near & alike, directed=False)
         return [np.flatnonzero(labels == label) for label in range(count)]
 
-    def part(self, members: IntArray) -> "Solution":
-        """Return the problem of some poles, on the cells around them."""
+    def part(self, members: IntArray, degree: int = 0) -> "Solution":
+        """Return the problem of some poles, on the cells around them.
+
+        It may have a background of its own, of `degree` terms.
+        """
         if np.array_equal(members, np.arange(len(self.poles))):
             return self
         poles = self.poles[members]
@@ -232,7 +235,7 @@ class Solution:
                 each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
             )
             cells.append(local.plus(poles, projection.weights[rows]))
-        return Solution(cells, poles, 0)
+        return Solution(cells, poles, degree)
 
     @cached_property
     def gains(self) -> FloatArray:
