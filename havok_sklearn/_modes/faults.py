@@ -41,7 +41,7 @@ def screen(
             "as if padded with zeros or with a last value. They are left out.",
             InputWarning,
         )
-    for j in np.flatnonzero(flat.any(axis=0)):
+    for j in np.flatnonzero(flat.any(axis=0)).tolist():
         # Give up the rows or the channel, whichever loses less.
         few = flat[:, j].mean() * n_outputs <= 1.2
         warn(
@@ -61,7 +61,7 @@ def screen(
             moving[j] = False
 
     extremes = (rows == np.fmax.reduce(rows)) | (rows == np.fmin.reduce(rows))
-    for j in np.flatnonzero(moving & (extremes.sum(axis=0) > _MIN_CLIPPED)):
+    for j in np.flatnonzero(moving & (extremes.sum(axis=0) > _MIN_CLIPPED)).tolist():
         clipped = _clipped(rows[:, j]) if j < n_outputs else np.zeros(len(rows), bool)
         if clipped.any():
             trusted &= ~clipped

@@ -127,16 +127,12 @@ def identify_modes(
     if excitation == "ambient":
         return ambient()
     motions = _motions(data)
-    # The largest stretch speaks for all.
-    main = max(motions, key=len, default=None)
-    steady = (
-        excitation == "auto"
-        and not forces
-        and main is not None
-        and is_stationary(main.outputs)
-    )
-    if steady and len(main) >= _LONG and random_share(main.outputs) > _RANDOM:
-        return ambient()
+    steady = False
+    if excitation == "auto" and motions and not forces:
+        rows = max(motions, key=len).outputs  # the longest speaks for all
+        steady = is_stationary(rows)
+        if steady and len(rows) >= _LONG and random_share(rows) > _RANDOM:
+            return ambient()
 
     limits = None if band is None else tuple(2 * np.pi * data.dt * np.array(band))
     watch = partial(progress, total=len(motions), label="identify_modes", show=verbose)
@@ -228,7 +224,7 @@ def _starting_poles(model: HAVOKModel | None, data: Prepared) -> ComplexArray:
 
 
 def _shares(groups: Sequence[Group], data: Prepared) -> tuple[float, float, float]:
-    """Return the share of variance explained, missed above white noise, and drifting."""
+    """Return the variance's shares: explained, missed above noise, and drifting."""
     if not groups:
         return 0.0, 0.0, 0.0
     to_units = data.to_units / abs(data.to_units).max()
@@ -239,18 +235,17 @@ def _shares(groups: Sequence[Group], data: Prepared) -> tuple[float, float, floa
         fit = group.fit
         residual = np.vstack(fit.residuals) @ weights
         outputs = np.vstack([each.outputs for each in fit.spectra]) @ weights
-        total += np.sum(abs(outputs) ** 2)
-        left += np.sum(abs(residual if len(fit.poles) else outputs) ** 2)
+        total += float(np.sum(abs(outputs) ** 2))
+        left += float(np.sum(abs(residual if len(fit.poles) else outputs) ** 2))
         missed += len(residual) * structured_power(residual).sum() * fit.noise.coloured
         drift += sum(
-            e.unsteady * np.sum(abs(e.motion @ weights) ** 2) / 2
+            e.unsteady * float(np.sum(abs(e.motion @ weights) ** 2)) / 2
             for e in group.estimates
         )
-    return (
-        (1 - (left + drift) / total) * (1 - data.left_out),
-        missed / total,
-        drift / total,
-    )
+    if not total:
+        return 0.0, 0.0, 0.0
+    explained = max(1 - (left + drift) / total, 0) * (1 - data.left_out)
+    return explained, min(missed / total, 1), drift / total
 
 
 def _vetted(

@@ -46,7 +46,7 @@ class Prepared:
 def prepare(record: Record, states: list[int], controls: list[int]) -> Prepared:
     """Screen and standardise the responses `states` and the forces `controls`."""
     columns = states + controls
-    labels = record.labels(columns) or columns
+    labels: list[Hashable] = list(record.labels(columns) or columns)
     count = len(states)
     samples = [numbers - numbers[0] for numbers in record.sample_numbers()]
     recordings: list[FloatArray] = []

@@ -51,7 +51,7 @@ def free_modes(
     strongest = sizes[energies.argmax(axis=0), np.arange(len(modes))]
     return replace(
         _named(modes, strongest[:, None] * shapes, data, explained),
-        recording_amplitude=amplitudes @ data.to_units,
+        recording_amplitude=amplitudes @ data.to_units.astype(complex),
         _motions=motions,
         _rows=[
             (int(n[-1]) + 1, np.setdiff1d(np.arange(n[-1]), n, assume_unique=True))

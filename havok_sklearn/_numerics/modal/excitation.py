@@ -35,7 +35,7 @@ def _jumps(rows: FloatArray) -> Iterator[tuple[int, int]]:
     """
     sums = np.vstack([0 * rows[0], np.cumsum(rows, axis=0)])
     squares = np.append(0, np.cumsum(np.sum(rows**2, axis=1)))
-    floor = 1e-9 * squares[-1] / len(rows)
+    floor = 1e-9 * squares[-1] / len(rows) + 1e-300
     for width in 8 * 2 ** np.arange(int(np.log2(len(rows) / 16)))[::-1]:
         starts = np.arange(0, len(rows) - width + 1, width // 4)
         means = (sums[starts + width] - sums[starts]) / width

@@ -14,6 +14,7 @@ from .varpro import FEW_POLES, Solution, average, refine, refine_clusters
 # rises by about a third of its square.
 _COARSE = 0.5
 _FINE = 0.2
+_NO_CELLS = 1e-9
 _FEW_LINES = 2000  # so few are polished without any cells
 
 
@@ -49,6 +50,13 @@ class Fit:
         return max(each.span for each in self.spectra)
 
     @property
+    def band(self) -> tuple[float, float]:
+        """The lowest and highest frequency that the lines reach to."""
+        low = min(each.omega[0] - 2 * np.pi / each.length for each in self.spectra)
+        high = max(each.omega[-1] + 2 * np.pi / each.length for each in self.spectra)
+        return low, high
+
+    @property
     def forced(self) -> bool:
         """Whether there are forces among the inputs."""
         return self.spectra[0].inputs.shape[1] > 1
@@ -69,7 +77,7 @@ class Fit:
         """The residual's sum of squares over time."""
         return 2 * sum(float(np.sum(abs(each) ** 2)) for each in self.residuals)
 
-    @property
+    @cached_property
     def unexplained(self) -> float:
         """The residual's share of the spectra's energy."""
         total = sum(np.sum(abs(each.outputs) ** 2) for each in self.spectra)
@@ -132,22 +140,16 @@ class Fit:
         """Refine until the poles move by far less than their errors, or by rounding."""
         if self.rough:
             return self._polished_locally()
+        few = sum(len(each.lines) for each in self.spectra) <= _FEW_LINES
         fit = self
-        cell = (
-            _FINE
-            if sum(len(each.lines) for each in self.spectra) > _FEW_LINES
-            else 1e-9
-        )
         for _ in range(8):
-            tolerance = 1e-10 if fit.noise.negligible else 1e-7
-            if fit.noise.coloured:  # the noise's level is itself rough
-                tolerance = 0.1
-            start = fit.solve(fit.poles, fit.degree, cell)
+            tolerance = 1e-7 if few else 1e-3
+            if fit.noise.negligible or fit.noise.coloured:
+                tolerance = 1e-10 if fit.noise.negligible else 0.1
+            start = fit.solve(fit.poles, fit.degree, _NO_CELLS if few else _FINE)
             solution, _ = refine(start, tolerance)
             fit = fit.adopt(solution)
-            if start.cost - solution.cost < max(
-                10 * tolerance, 0.01 * (cell == _FINE and not fit.noise.negligible)
-            ):
+            if start.cost - solution.cost < 10 * tolerance:
                 break
         return fit
 

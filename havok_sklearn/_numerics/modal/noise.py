@@ -46,6 +46,7 @@ class Noise:
     ) -> None:
         """`n_terms` counts the real numbers fitted to each channel and input."""
         self._spectra = spectra
+        self.levels: list[FloatArray] = []
         stacked = np.vstack(residuals)
         self._n_lines, n_channels = stacked.shape
         n_values = np.array([each.n_values for each in spectra])

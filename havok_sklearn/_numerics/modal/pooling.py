@@ -18,7 +18,8 @@ from scipy import special
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import ComplexArray, FloatArray
-from .estimates import SHIFT, Estimate, likeness
+from .clusters import SHIFT, likeness
+from .estimates import Estimate
 from .noise import FALSE_ALARM
 
 # A mode's estimate in each fit that shows it, by the fit's number.
@@ -70,9 +71,13 @@ def pool(mode: Matches) -> Pooled:
     effective = np.maximum(total - np.sum(weights**2, axis=0) / total, 1e-9 * total)
     weights = 1 / (variances + surplus / effective * (len(own) > 1))
     radius, angle = np.sum(values * weights, axis=0) / weights.sum(axis=0)
-    errors = np.where(np.isnan(own[0].radius_std), np.nan, weights.sum(axis=0) ** -0.5)
+    radius_std, angle_std = np.where(
+        np.isnan(own[0].radius_std), np.nan, weights.sum(axis=0) ** -0.5
+    )
     _, sizes, shapes = np.linalg.svd([each.motion for each in own], full_matrices=False)
-    return Pooled(mode, radius * np.exp(1j * angle), *errors, sizes[0] * shapes[0])
+    return Pooled(
+        mode, radius * np.exp(1j * angle), radius_std, angle_std, sizes[0] * shapes[0]
+    )
 
 
 def _typical(mode: Matches) -> Estimate:

@@ -139,8 +139,7 @@ def _matches(fit: Fit) -> Iterator[tuple[float, FloatArray, FloatArray]]:
         products = spectrum.unit_inputs.conj()[:, :, None] * residual[:, None]
         impulses = spectrum.in_time(products.reshape(len(residual), -1))
         signals.append(impulses[: spectrum.span].T.copy())
-    low = min(each.omega[0] - 2 * np.pi / each.length for each in fit.spectra)
-    high = max(each.omega[-1] + 2 * np.pi / each.length for each in fit.spectra)
+    low, high = fit.band
     count = max(np.log(fit.span * (high - low) / 12) / np.log(3), 1)
     decays = 2 / fit.span * 3.0 ** np.arange(count)
     n_channels = len(fit.noise.whitener)
@@ -258,6 +257,11 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         yield 0, poles, degree - 2, 4
     if not len(poles):
         return
+    # A delay between force and response takes poles without a peak, or a background.
+    peakless = abs(poles.real) > np.minimum(poles.imag, np.pi - poles.imag)
+    peakless &= abs(poles.real) > 0.5
+    if degree and peakless.any():
+        yield 0, poles[~peakless], MAX_DEGREE, 2
     variances = solution.covariance.diagonal().reshape(-1, 2)
     errors = np.sqrt(variances[:, 0] + variances[:, 1] * turns(poles))
     distances = abs(poles - poles[:, None]) + np.diag(np.full(len(poles), np.inf))

@@ -55,15 +55,13 @@ class Spectrum:
 
     @cached_property
     def span(self) -> int:
-        """The samples that set the resolution: fewer than all under a periodic force."""
+        """The samples that set the resolution: one period of a periodic force."""
         if self.inputs.shape[1] == 1:
             return self.length
         power = np.sum(abs(self.inputs[:, :-1]) ** 2, axis=1)[:, None]
-        carries = power > 0.02 * self._around(
-            power, 200
-        )  # 98% of a random force's lines
+        carries = power > 0.02 * self._around(power, 200)
         share = 1.05 * np.median(self._around(carries, 200))
-        return max(int(self.length * min(share, 1)), min(self.length, 32))
+        return max(int(self.length * min(float(share), 1)), min(self.length, 32))
 
     @cached_property
     def unit_inputs(self) -> ComplexArray:
@@ -244,6 +242,6 @@ def half_width(poles: ComplexArray, span: int) -> FloatArray:
     return abs(poles.real) + 2 / span
 
 
-def _exp(exponent: ComplexArray) -> ComplexArray:
+def _exp(exponent: ComplexArray | FloatArray) -> ComplexArray:
     # The floor keeps products clear of subnormal numbers, which are slow.
     return np.exp(np.maximum(exponent.real, -100) + 1j * exponent.imag)

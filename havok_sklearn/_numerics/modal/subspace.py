@@ -51,7 +51,7 @@ def block_poles(spectrum: Spectrum, outputs: ComplexArray) -> ComplexArray:
 
     values = np.linalg.eigvalsh(gram)
     floor = np.maximum(values[:, count // 4], 1e-14 * values[:, -1])
-    floor = np.maximum(floor, 1e-17 * np.sum(abs(outputs) ** 2))
+    floor = np.maximum(floor, 1e-17 * np.sum(abs(outputs) ** 2) + 1e-300)
     orders = np.sum(values > _STANDS_OUT * floor[:, None], axis=1).clip(
         max=2 * count // 3
     )
