@@ -131,7 +131,8 @@ class Sample:
         """Return a copy of some rows, counted through all segments."""
 
         def cut(parts: list[FloatArray]) -> list[FloatArray]:
-            pieces, first = [], 0
+            pieces = []
+            first = 0
             for part in parts:
                 if first < stop and first + len(part) > start:
                     pieces.append(part[max(start - first, 0) : stop - first].copy())
@@ -236,14 +237,10 @@ def calibrate(sample: Sample, model: Forecaster, refit: Refit) -> ErrorTable | N
         levels = [
             _levels(usual, x[:, sample.states], sample.span) for x in sample.segments
         ]
+        origins = _origins(sample, _ORIGINS, len(steps))
         forecast, forecast_share = size_by_motion(
             _forecast_errors(sample, model, steps, [sample.span], _ORIGINS),
-            np.array(
-                [
-                    levels[k][row - 1]
-                    for k, row in _origins(sample, _ORIGINS, len(steps))
-                ]
-            ),
+            np.array([levels[number][row - 1] for number, row in origins]),
         )
         predict, predict_share = size_by_motion(
             _predict_errors(sample, model)[:, np.newaxis],
@@ -305,19 +302,20 @@ def _optimism(
     room = max(map(len, held.segments)) - sample.span
     if room < 1 or not fitted.n_windows:
         return None
-    try:
-        twin = refit(fitted.segments, fitted.targets)
-    except ValueError:
-        return None
-    share = sample.share * fitted.n_windows / sample.n_windows
     near = steps[steps <= max(room // 2, 1)]
-    seen, unseen = (
-        _forecast_errors(held, each, near, [sample.span], _ORIGINS // 2)[:, 0]
-        for each in (model, twin)
-    )
-    by_step = interpolate(near, optimism(seen, unseen, share), steps)
-    seen, unseen = (_predict_errors(held, each) for each in (model, twin))
-    return by_step, optimism(seen, unseen, share)
+
+    def errors(each: Forecaster) -> tuple[FloatArray, FloatArray]:
+        runs = _forecast_errors(held, each, near, [sample.span], _ORIGINS // 2)
+        return runs[:, 0], _predict_errors(held, each)
+
+    try:
+        unseen = errors(refit(fitted.segments, fitted.targets))
+    except ValueError:  # too few rows for the model, or for its closure
+        return None
+    seen = errors(model)
+    share = sample.share * fitted.n_windows / sample.n_windows
+    by_step = interpolate(near, optimism(seen[0], unseen[0], share), steps)
+    return by_step, optimism(seen[1], unseen[1], share)
 
 
 def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, int]]:

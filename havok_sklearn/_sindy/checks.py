@@ -92,6 +92,17 @@ def check_equilibrium(drift: float) -> None:
         )
 
 
+def check_history(n_rows: int, n_delays: int) -> None:
+    """Warn of a forecast whose history a gap has cut to less than a window."""
+    if n_rows < n_delays:
+        warn(
+            f"The forecast starts from the {n_rows} row(s) after the last gap, and the "
+            f"rest of its {n_delays} delays are estimated. Pass an X that ends with a "
+            "whole window, or see return_std for what that costs.",
+            ForecastWarning,
+        )
+
+
 def check_run(fitted: DelayMap, states: FloatArray, controls: FloatArray) -> None:
     """Warn of a run that diverges, or whose saturating controls are far too large."""
     window = fitted.terms.window

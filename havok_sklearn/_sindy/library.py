@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,6 +139,17 @@ def in_measurement_units(fitted: DelayMap, library: Any) -> FloatArray:
     if fitted.origin[states].any():
         coef[:, places[(0,) * len(origin)]] += fitted.origin[states]
     return coef
+
+
+def written_sum(coef: FloatArray, names: Sequence[str], precision: int) -> str:
+    """Return the terms that have a coefficient, as in ``-1 + 0.5 x[t]``."""
+    written = ""
+    for value, name in zip(coef, names, strict=True):
+        if value:
+            plus, minus = (" + ", " - ") if written else ("", "-")
+            written += f"{minus if value < 0 else plus}{abs(value):.{precision}g}"
+            written += "" if name == "1" else f" {name}"
+    return written or "0"
 
 
 def _expanded(

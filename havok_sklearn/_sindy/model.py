@@ -21,7 +21,7 @@ from .._core.params import (
     check_integer,
     check_n_steps,
 )
-from .._core.readout import apply_readout, fit_readout
+from .._core.readout import fit_readout
 from .._core.stored import State
 from .._core.warn import held_warnings
 from .._embedder import HankelEmbedder
@@ -48,7 +48,9 @@ from .library import (
     origin_and_scale,
     restored_terms,
     term_names,
+    written_sum,
 )
+from .runner import Runner
 from .search import Search, Settings, delays_to_try
 from .trials import Trials
 
@@ -234,7 +236,9 @@ class DelaySINDy(DynamicalModel):
         if settings.degree != "auto" or chosen.error <= EXACT:
             # These powers are the user's, or the plant's own.
             held = held[:0]
-        self._map = DelayMap(terms, coef, origin, scale, _limits(record), held)
+        rows = np.vstack(record.segments)
+        limits = np.array([rows.min(axis=0), rows.max(axis=0)])
+        self._map = DelayMap(terms, coef, origin, scale, limits, held)
         self.selection_ = search.table(chosen)
         self.threshold_ = chosen.threshold
         self._keep_equations(trials, chosen.structure, settings)
@@ -259,12 +263,12 @@ class DelaySINDy(DynamicalModel):
             With `return_std`, the standard deviation of each error, noise included.
         """
         record = self._read(X)
-        ahead = partial(_predict, self._map, self.embedder_, self._horizon)
+        runner = self._runner
         states = record.map(
-            lambda x: self._checked(ahead(x), x[:, self._controls]), len(self._states)
+            lambda x: self._checked(runner.ahead(x), x[:, self._controls]),
+            len(self._states),
         )
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = self._as_output(apply_readout(self._readout, states), record)
+        mean = self._as_output(runner.as_target(states), record)
         if not check_flag("return_std", return_std):
             return mean
         return mean, self._as_output(self._bands.of_predict(record), record)
@@ -301,20 +305,24 @@ class DelaySINDy(DynamicalModel):
         n_steps = check_n_steps(n_steps, self.n_features_in_)
         history = self._tail
         layout = self._layout
+        cut_short = True
         if X is not None:
             record = self._read(X)
             history = record.tail[-self.n_delays_ :]
+            cut_short = len(record.tail) < len(record.recordings[-1])
             layout = record.layout
         if not len(history):
             raise ValueError(
                 "The last row of X is a gap, so there is no state to forecast from. "
                 "Pass X up to its last complete row."
             )
+        if cut_short:
+            checks.check_history(len(history), self.n_delays_)
         known = self._layout["labels"]
         labels = [known[j] for j in self._controls if known]
         last = history[-1, self._controls]
         plan = read_future_controls(controls, n_steps, last, labels, layout, self.dt_)
-        rows = _forecast(self._map, self.embedder_, [history], plan[np.newaxis])[0]
+        rows = self._runner.forecasts([history], plan[np.newaxis])[0]
         mean = frame_after(self._checked(rows, plan), layout, self._states, self.dt_)
         if not check_flag("return_std", return_std):
             return mean
@@ -409,7 +417,7 @@ class DelaySINDy(DynamicalModel):
         channels = self._channel_names(None)
         names = self.get_feature_names_out()
         return [
-            f"{channels[j]}[t+1] = {_written_sum(row, names, precision)}"
+            f"{channels[j]}[t+1] = {written_sum(row, names, precision)}"
             for j, row in zip(self._states, self.coef_, strict=True)
         ]
 
@@ -479,22 +487,25 @@ class DelaySINDy(DynamicalModel):
             n_delays,
             self._horizon,
         ).newest()
+        runner = self._runner
         fitted = self._map
-        forecaster = partial(_forecaster, self.embedder_, self._horizon, self._readout)
 
         def twin(parts: list[FloatArray], _: object) -> Forecaster:
             rows = Segments.of(parts, fitted.origin, fitted.scale)
             if len(rows.rows(n_delays)) <= len(fitted.terms):
                 raise ValueError("Too few rows to determine the terms.")
             coef = fit_to_all(fitted.terms, support, rows, refined=settings.refine)
-            return forecaster(replace(fitted, coef=coef))
+            return replace(runner, fitted=replace(fitted, coef=coef)).forecaster
 
-        self._bands = Bands(partial(calibrate, sample, forecaster(fitted), twin))
+        self._bands = Bands(partial(calibrate, sample, runner.forecaster, twin))
 
     def _scored_estimate(self, record: Record, target: Record | None) -> FloatArray:
-        model = _forecaster(self.embedder_, self._horizon, self._readout, self._map)
-        width = len(self._states if self._readout is None else self._readout["level"])
-        return record.map(model.predict, width)
+        runner = self._runner
+        return runner.as_target(record.map(runner.ahead, len(self._states)))
+
+    @property
+    def _runner(self) -> Runner:
+        return Runner(self._map, self.embedder_, self._horizon, self._readout)
 
     def _checked(self, states: FloatArray, controls: FloatArray) -> FloatArray:
         checks.check_run(self._map, states, controls)
@@ -529,57 +540,3 @@ class DelaySINDy(DynamicalModel):
                 self._library, window, arrays["scale"], arrays.pop("terms")
             )
             self._map = DelayMap(terms, **arrays)
-
-
-def _limits(record: Record) -> FloatArray:
-    rows = np.vstack(record.segments)
-    return np.array([rows.min(axis=0), rows.max(axis=0)])
-
-
-def _warm_up(embedder: HankelEmbedder, x: FloatArray) -> FloatArray:
-    """Return the estimated windows of the first rows of a segment."""
-    head = x[: embedder.n_delays - 1]
-    shape = len(head), embedder.n_delays, x.shape[1]
-    return np.reshape(embedder.transform(head), shape) if len(head) else np.empty(shape)
-
-
-def _predict(
-    fitted: DelayMap, embedder: HankelEmbedder, horizon: int, x: FloatArray
-) -> FloatArray:
-    return fitted.predict(x, _warm_up(embedder, x), horizon)
-
-
-def _forecast(
-    fitted: DelayMap,
-    embedder: HankelEmbedder,
-    histories: list[FloatArray],
-    plans: FloatArray,
-) -> FloatArray:
-    windows = [
-        x if len(x) == embedder.n_delays else _warm_up(embedder, x)[-1]
-        for x in histories
-    ]
-    return fitted.forecast(np.array(windows), plans)
-
-
-def _forecaster(
-    embedder: HankelEmbedder,
-    horizon: int,
-    readout: dict[str, FloatArray] | None,
-    fitted: DelayMap,
-) -> Forecaster:
-    def predict(x: FloatArray) -> FloatArray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return apply_readout(readout, _predict(fitted, embedder, horizon, x))
-
-    return Forecaster(partial(_forecast, fitted, embedder), predict)
-
-
-def _written_sum(coef: FloatArray, names: Any, precision: int) -> str:
-    written = " ".join(
-        f"{'-' if value < 0 else '+'} {abs(value):.{precision}g}"
-        + f" {name}" * (name != "1")
-        for value, name in zip(coef, names, strict=True)
-        if value
-    )
-    return written.removeprefix("+ ").replace("- ", "-", written.startswith("-")) or "0"

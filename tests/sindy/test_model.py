@@ -168,6 +168,13 @@ def test_a_saturating_control_is_held_beyond_its_range():
     assert settled == pytest.approx(0.3 / 0.2, rel=0.15)
 
 
+def test_a_history_that_a_gap_cuts_short_warns():
+    x = np.sin(0.3 * np.arange(200))
+    x[-2] = np.nan
+    with pytest.warns(ForecastWarning, match="from the 1 row"):
+        DelaySINDy().fit(x).forecast(5)
+
+
 def test_a_run_that_leaves_the_fitted_range_warns_and_scores_the_floor():
     X = iterate(duffing, uniform(400))
     model = DelaySINDy(controls=[1], horizon=30).fit(X)
