@@ -147,8 +147,8 @@ n_controls)
         if len(self):
             lines.append(f"   {'frequency (Hz)':^24}{'damping ratio':^24}amplitude")
         lines += [
-            f"{k:<3}{self.frequency[k]:>11.6g} ± {self.frequency_std[k]:<10.2g}"
-            f"{self.damping_ratio[k]:>11.4g} ± {self.damping_ratio_std[k]:<10.2g}"
+            f"{k:<3}{self.frequency[k]:>11.6g}{_plus_minus(self.frequency_std[k])}"
+            f"{self.damping_ratio[k]:>11.4g}{_plus_minus(self.damping_ratio_std[k])}"
             f"{self.amplitude[k]:>9.4g}"
             for k in range(len(self))
         ]
@@ -273,6 +273,11 @@ n_controls)
     def _migrate(cls, state: State, version: int) -> State:
         # Format 1 knew free responses only, and the constructor's defaults say so.
         return vars(cls(**state)) if version == 1 else state
+
+
+def _plus_minus(error: float) -> str:
+    """Return a standard error as the table prints it: blank if there is none."""
+    return f" ± {error:<10.2g}" if np.isfinite(error) else " " * 13
 
 
 def _response(fitted: FittedResponse, omega: FloatArray) -> ComplexArray:

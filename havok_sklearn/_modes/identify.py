@@ -1,9 +1,9 @@
 """Modal analysis of a record: which kind of test it is, and what it supports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 from sklearn.base import clone
@@ -25,18 +25,18 @@ from .._numerics.arrays import ComplexArray, FloatArray
 from .._numerics.linalg import one_blas_thread
 from .._numerics.modal.analysis import MISFIT, Group, analyse
 from .._numerics.modal.estimates import guess, overtone_share
-from .._numerics.modal.excitation import is_stationary, random_share
+from .._numerics.modal.excitation import is_stationary
 from .._numerics.modal.noise import structured_power
 from .._numerics.modal.pooling import Pooled, match, pool
 from .._numerics.modal.stretches import MIN_ROWS, Band, Stretch, after_pulse, ring_downs
 from ..exceptions import FitWarning
-from .ambient import ambient_modes
+from .ambient import ambient_modes, driven_modes
 from .prepare import Prepared, prepare
 from .report import forced_modes, free_modes
 
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
-_LONG = 4000  # rows from which a spectrum alone can tell random motion from tones
-_RANDOM = 0.2  # share of the variance in broad peaks that no steady tones leave
+
+_Found = TypeVar("_Found", Modes, Modes | None)
 
 
 def identify_modes(
@@ -79,8 +79,8 @@ def identify_modes(
     excitation : {"auto", "free", "measured", "ambient"}, default="auto"
         "free" is a ring-down, with or without rows before the hit. "measured" needs
         `controls`. "ambient" is a random force that wasn't measured. "auto" takes
-        "measured" with `controls`, and "ambient" for a motion that neither dies away
-        nor consists of steady tones.
+        "measured" with `controls`, and "ambient" for a motion that keeps being driven
+        at random.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
 
@@ -125,14 +125,14 @@ def identify_modes(
     data = prepare(record, states, forces)
     ambient = partial(_ambient, record, data, n_modes, band, verbose)
     if excitation == "ambient":
-        return ambient()
+        return ambient(ambient_modes)
     motions = _motions(data)
-    steady = False
-    if excitation == "auto" and motions and not forces:
-        rows = max(motions, key=len).outputs  # the longest speaks for all
-        steady = is_stationary(rows)
-        if steady and len(rows) >= _LONG and random_share(rows) > _RANDOM:
-            return ambient()
+    undecided = excitation == "auto" and bool(motions) and not forces
+    steady = undecided and is_stationary(max(motions, key=len).outputs)
+    # A row of hits, each of which dies away, would pass for a random force.
+    hammered = any(motion.lead for motion in motions) and not steady
+    if undecided and not hammered and (found := ambient(driven_modes)) is not None:
+        return found
 
     limits = None if band is None else tuple(2 * np.pi * data.dt * np.array(band))
     watch = partial(progress, total=len(motions), label="identify_modes", show=verbose)
@@ -145,7 +145,7 @@ def identify_modes(
         explained, missed, drift = _shares(groups, data)
         if steady and missed > MISFIT:
             with held_warnings() as held:
-                found = ambient()
+                found = ambient(ambient_modes)
             if np.isfinite(found.frequency_std).any():
                 for each in held:
                     warn(str(each), type(each))
@@ -197,10 +197,12 @@ def _ambient(
     n_modes: int | Literal["auto"],
     band: tuple[float, float] | None,
     verbose: bool,
-) -> Modes:
+    analysis: Callable[..., _Found],
+) -> _Found:
+    """Run an ambient analysis on the record without its faults."""
     screened = read_record(data.screened, dt=record.dt)
-    modes = ambient_modes(screened, n_modes=n_modes, band=band, verbose=verbose)
-    return replace(modes, channels=data.channels)
+    modes = analysis(screened, n_modes=n_modes, band=band, verbose=verbose)
+    return modes if modes is None else replace(modes, channels=data.channels)
 
 
 def _motions(data: Prepared) -> list[Stretch]:

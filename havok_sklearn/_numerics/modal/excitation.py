@@ -5,16 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import label, maximum_filter1d, uniform_filter1d
-from scipy.signal import windows
 
 from ..arrays import BoolArray, ComplexArray, FloatArray
-from .spectrum import transform
 
 _FIRST_JUMP = 12.0  # of the power at a hit; the rise from a beat's node stays below 8
 _LATER_JUMP = 100.0  # evenly spaced modes fall into step again, with a jump of 20 to 50
 _LAGS = 32  # in the linear prediction
 _SURPRISE = 50.0  # a squared error over the usual one: 7 standard deviations
-_MEDIAN_LINES = 25  # a steady tone covers four of them under a Hann window
 
 
 def find_hits(rows: FloatArray, observed: BoolArray) -> list[tuple[int, int]]:
@@ -134,20 +131,3 @@ def is_stationary(rows: FloatArray) -> bool:
     """Tell whether the motion is about as strong at the end as at the start."""
     first, _, last = (np.mean(part.var(axis=0)) for part in np.array_split(rows, 3))
     return bool(first < 6 * last and last < 6 * first)
-
-
-def random_share(rows: FloatArray) -> float:
-    """Return the share of the variance above the white floor that is in no line.
-
-    It is 0 if hardly anything lies above the floor.
-    """
-    taper = windows.hann(len(rows))[:, None]
-    power = abs(transform((rows - rows.mean(axis=0)) * taper)) ** 2
-    count = len(power) // _MEDIAN_LINES
-    blocks = power[: count * _MEDIAN_LINES].reshape(count, _MEDIAN_LINES, -1)
-    smooth = np.median(blocks, axis=1) / np.log(2)
-    floor = np.median(smooth, axis=0).sum()
-    broad = smooth.mean(axis=0).sum() - floor
-    if broad < 0.1 * floor:
-        return 0.0
-    return float(broad / max(power.mean(axis=0).sum() - floor, broad))

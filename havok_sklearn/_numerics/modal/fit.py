@@ -147,7 +147,9 @@ class Fit:
             if fit.noise.negligible or fit.noise.coloured:
                 tolerance = 1e-10 if fit.noise.negligible else 0.1
             start = fit.solve(fit.poles, fit.degree, _NO_CELLS if few else _FINE)
-            solution, _ = refine(start, tolerance)
+            solution, _ = refine(
+                start, tolerance, max_steps=8 if fit.noise.coloured else 30
+            )
             fit = fit.adopt(solution)
             if start.cost - solution.cost < 10 * tolerance:
                 break

@@ -241,10 +241,9 @@ def _simpler(solution: Solution, fit: Fit) -> Solution:
         bar = fit.noise.threshold(n_fewer * (fit.n_responses + 1))
         goal = solution.cost + excess * bar
         trial = Solution(solution.cells, poles, degree)
-        for _ in range(3):
-            trial, arrived = refine(trial, 0.5, goal=goal)
-            if arrived or trial.cost < goal:
-                break
+        trial, _ = refine(
+            trial, 0.5, goal=goal, max_steps=12 if fit.noise.coloured else 60
+        )
         if trial.cost < goal:
             return _simpler(trial, fit)
     return solution

@@ -28,7 +28,6 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import ComplexArray, FloatArray, IntArray
 from .spectrum import Spectrum, half_width, sinusoids, turns
 
-_MAX_STEPS = 8  # before the cells and the noise are renewed
 FEW_POLES = 20
 _MIN_CELLS = 48  # three for each term of the richest background
 _FASTEST_DECAY = 5.0  # per sample; anything faster is a single spike
@@ -259,12 +258,13 @@ class Solution:
 
 
 def refine(
-    solution: Solution, tolerance: float, *, goal: float = np.inf
+    solution: Solution, tolerance: float, *, goal: float = np.inf, max_steps: int = 8
 ) -> tuple[Solution, bool]:
     """Move the poles toward the least cost, and tell whether they have arrived.
 
-    They stay where the cells resolve them. The steps end once one promises less than
-    `tolerance`, or so little that the cost `goal` is out of reach.
+    After `max_steps`, the cells and the noise are due to be renewed. The poles stay
+    where the cells resolve them. The steps end once one promises less than `tolerance`,
+    or so little that the cost `goal` is out of reach.
     """
     origin = solution.poles
     if not len(origin):
@@ -272,7 +272,7 @@ def refine(
     span = solution.span
     reach = 0.7 * abs(origin.real) + 20 / span
     damping = 1e-12
-    for _ in range(_MAX_STEPS):
+    for _ in range(max_steps):
         matrix, gradient = (each.sum(axis=0) for each in solution.normal_equations)
         limit = np.repeat(half_width(solution.poles, span), 2)
         step = _limited_step(matrix, gradient, damping, limit)
@@ -282,10 +282,10 @@ def refine(
         poles = _moved(solution.poles, step.clip(-limit, limit))
         trial = Solution(solution.cells, poles, solution.degree)
         if trial.cost >= solution.cost:
-            damping = max(100 * damping, 1e-6)
+            damping = max(10 * damping, 1e-6)
             continue
         solution = trial
-        damping /= 30
+        damping /= 4
         change = np.maximum(
             abs((poles - origin).imag), abs(origin.real) - abs(poles.real)
         )
