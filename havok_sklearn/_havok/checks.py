@@ -47,6 +47,7 @@ def check_fit(
     _check_derivative(regression.derivative_error, settings.scheme.upsample)
     if choice:
         _check_spikes(work.sound.spikes)
+        _check_start(choice)
     if work.controls:
         _check_excitation(coordinates.excited)
         if choice:
@@ -68,6 +69,16 @@ def _check_spikes(rows: list[int]) -> None:
         warn(
             f"X has a fault such as a spike at row {listed}, which the fit has left "
             "out. Set such rows to NaN, so that no forecast starts from them either.",
+            FitWarning,
+        )
+
+
+def _check_start(choice: Choice) -> None:
+    if choice.misses_start:
+        warn(
+            "The model misses the first rows of X by more than any others: they hold a "
+            "mode that dies within a few rows, or the end of an impact. Use "
+            "identify_modes to look for that mode, or cut those rows off.",
             FitWarning,
         )
 

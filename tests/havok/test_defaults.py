@@ -268,3 +268,9 @@ def test_a_real_hammer_hit_points_to_identify_modes(recording):
     X = np.c_[data["acceleration"][0], data["force"][0]]
     with pytest.warns(FitWarning, match="misses it by.*identify_modes"):
         HAVOKModel(controls=[1]).fit(X)
+
+
+def test_a_mode_too_brief_to_resolve_is_pointed_out():
+    brief = 0.15 * np.exp(-0.7 * T) * np.cos(1.7 * T)
+    with pytest.warns(FitWarning, match="first rows.*dies within a few rows"):
+        HAVOKModel().fit(X + brief)

@@ -39,6 +39,7 @@ class Choice:
     `filled` replaces the segments, if a free run has bridged their gaps. With controls,
     `missed` is the share of the variance that the run leaves, noise aside; and the
     window is `cramped` if the error still fell at the longest that the record allows.
+    A closed run `misses_start` if it leaves out something that dies at once.
     """
 
     kind: Literal["closed", "random", "nonlinear", "controlled"]
@@ -47,6 +48,7 @@ class Choice:
     filled: list[FloatArray] | None = None
     missed: float = 0.0
     cramped: bool = False
+    misses_start: bool = False
 
 
 @dataclass

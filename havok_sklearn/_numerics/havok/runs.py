@@ -16,6 +16,9 @@ from ..jit import compiled
 from .candidates import Candidate
 from .noise import likelihood_error, structure
 
+# The rows of a start.
+_START = 4
+
 
 @dataclass(frozen=True)
 class Run:
@@ -43,6 +46,23 @@ class Run:
         """The power of the structure in the residual, as a share of the peak power."""
         total = self.power.max() + np.mean(self.residual**2)
         return structure(self.residual) / (total or 1.0)
+
+    @property
+    def misses_start(self) -> bool:
+        """Whether the first rows are missed by clearly more than any later ones.
+
+        A mode that dies within a few rows weighs too little in the singular values of
+        a long record, and shows only here.
+        """
+        if self.is_exact or max(map(len, self.pieces)) < 16 * _START:
+            return False
+        squares = self.residual**2
+        sizes = np.mean(squares / (squares.mean(axis=0) + 1e-300), axis=1)
+        sums = np.convolve(sizes, np.ones(_START), mode="valid")
+        starts = np.cumsum([0, *map(len, self.pieces[:-1])])
+        early = (starts[:, np.newaxis] + np.arange(1 - _START, 2 * _START)).ravel()
+        later = np.delete(sums, early.clip(0, len(sums) - 1))
+        return bool(sums[starts.clip(max=len(sums) - 1)].max() > 1.3 * later.max())
 
     @property
     def is_exact(self) -> bool:

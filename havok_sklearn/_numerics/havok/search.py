@@ -99,7 +99,9 @@ def _uncontrolled(
         run, filled = bridged(trials, run, gapped)
     if run.missed > EXPLAINED:
         return _open(trials, segments, n_delays)
-    closed = Choice("closed", run.candidate, trials.tried, filled)
+    closed = Choice(
+        "closed", run.candidate, trials.tried, filled, misses_start=run.misses_start
+    )
     if run.fades or run.is_exact or not run.candidate.rank:
         return closed
 
