@@ -119,17 +119,21 @@ def longest_window(
     )
 
 
-def climb(values: FloatArray, most: int, error: Callable[[int], float]) -> int:
+def climb(
+    values: FloatArray, most: int, error: Callable[[int], float], start: int = 0
+) -> int:
     """Return a rank up to `most` of low `error`, which remembers its answers.
 
-    It starts from the three widest gaps between the singular values, and goes from gap
-    to gap in both directions until two in a row are no better.
+    It goes from gap to gap between the singular values, in both directions, for as long
+    as that helps. Without a `start`, it sets out from the best of the three widest.
     """
     padded = np.maximum(np.append(values, values[-1:] / 2), 1e-300)
     gaps = np.append(0.0, padded[:most] / padded[1 : most + 1])
-    # The highest comes first, as its moments serve the others.
-    widest = sorted(np.argsort(-gaps)[:3].tolist(), reverse=True)
-    best = min([*widest, 0], key=error)
+    # The last values of noise sink, with gaps that mean nothing. The highest rank
+    # comes first, as its moments serve the others.
+    meaningful = gaps[: 1 + max(len(values) * 7 // 8, 13)]
+    widest = sorted(np.argsort(-meaningful)[:3].tolist(), reverse=True)
+    best = start if 0 < start <= most else min([*widest, 0], key=error)
     for direction, patience in (1, 2), (-1, 1):
         rank, misses = best, 0
         while misses < patience:

@@ -16,7 +16,7 @@ from .runs import FreeRuns, Run
 
 # A run explains a record if it leaves less structure than this share of its power.
 EXPLAINED = 0.04
-# With this much left, no shorter window will mend it.
+# With this much left, no shorter window will mend a transient.
 _HOPELESS = 0.25
 # Each window is this many times shorter than the last. The error has a flat minimum.
 _SHRINK = 3
@@ -34,7 +34,8 @@ def may_be_closed(trials: Trials, segments: list[FloatArray]) -> bool:
     stride = max(map(len, segments)) // _GLANCE
     if stride < 2:
         return True
-    thinned = [x[::stride] for x in excerpt(segments, 2 * stride * _GLANCE)]
+    n_rows = max(_GLANCE // len(trials.states), _GLANCE // 4)
+    thinned = [x[::stride] for x in excerpt(segments, stride * n_rows)]
     aside = replace(trials, lag=1, fewest=1, fits=lambda *_: True, tried=[])
     run = best_run(aside, thinned, windows=[longest_window(aside, thinned)])
     return run.missed <= 2 * EXPLAINED
@@ -69,9 +70,8 @@ def best_run(
             continue
         least = min(each.candidate.error for each in found)
         found.append(this)
-        if (this.missed > _HOPELESS and rank) or this.candidate.error > (
-            1 + MARGIN
-        ) * least:
+        hopeless = rank and this.missed > (_HOPELESS if this.fades else EXPLAINED)
+        if hopeless or this.candidate.error > (1 + MARGIN) * least:
             break
         most = min(most, max(2 * rank, 13))
     # Of equal runs, the longer window averages more noise out of a forecast's start.

@@ -70,17 +70,19 @@ def _try_ranks(
     assert isinstance(svd, InputOutputSVD)
     spread = (np.vstack(segments).std(axis=0) / svd.hankel.scale)[trials.states]
     moving = spread > 0
+    n_rows = max(SHORT_EXCERPT // len(spread), SHORT_EXCERPT // 4)
+    start = _lowest_rank(found).rank if found else 0
 
     @cache
     def error(rank: int) -> float:
-        residual, n_gains = svd.free_run_residual(rank, SHORT_EXCERPT, trials.stable)
+        residual, n_gains = svd.free_run_residual(rank, n_rows, trials.stable)
         error = likelihood_error(residual, spread, n_gains, rank)
         candidate = Candidate(window, rank, "free run", error)
         found[candidate] = residual[:, moving] / spread[moving]
         return error
 
     most = min(usable_rank(svd.spectrum, decomposition.rounding), MOST_RANK)
-    return error(climb(svd.spectrum.values, most, error))
+    return error(climb(svd.spectrum.values, most, error, start))
 
 
 def _lowest_rank(found: Residuals) -> Candidate:

@@ -175,7 +175,7 @@ class InputOutputSVD:
 
     def _shows(self, growing: FloatArray, mirrored: FloatArray, C: FloatArray) -> bool:
         """Tell whether the record bears out growth, by runs with it and without."""
-        stretches = self._stretches(growing, 4 * _STRETCH, _STRETCH)
+        stretches = self._stretches(growing, 2 * _STRETCH, _STRETCH)
         with_it, without = (
             _input_gains(each, C, stretches).error for each in (growing, mirrored)
         )
