@@ -1,17 +1,27 @@
-"""Small linear models of measured time series, by time-delay embedding."""
+"""Small models of measured time series, by time-delay embedding."""
 
 from . import datasets, exceptions, metrics, plotting
+from ._core.linear import LinearModel
 from ._embedder import HankelEmbedder
 from ._havok import HAVOKModel, HAVOKModelCV
 from ._modes import Modes, identify_modes
+from ._modes.features import ModalFeatures
+from ._modes.tracks import ModeTracks, track_modes
 from ._online import OnlineTimeDelayDMD
+from ._pipeline import ForecastPipeline
 from ._projector import SVDProjector
 from ._regressor import SparseLinearRegressor
+from ._sindy import DelaySINDy
 
 __all__ = [
+    "DelaySINDy",
+    "ForecastPipeline",
     "HAVOKModel",
     "HAVOKModelCV",
     "HankelEmbedder",
+    "LinearModel",
+    "ModalFeatures",
+    "ModeTracks",
     "Modes",
     "OnlineTimeDelayDMD",
     "SVDProjector",
@@ -21,20 +31,6 @@ __all__ = [
     "identify_modes",
     "metrics",
     "plotting",
+    "track_modes",
 ]
-__version__ = "0.1.0"
-
-_LATE = {
-    "DelaySINDy": "._sindy",
-    "ForecastPipeline": "._pipeline",
-    "LinearModel": "._core.linear",
-    "ModalFeatures": "._modes.features",
-    "ModeTracks": "._modes.tracks",
-    "track_modes": "._modes.tracks",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _LATE:
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module(_LATE[name], __name__), name)
+__version__ = "0.2.0"

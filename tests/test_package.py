@@ -19,15 +19,16 @@ PACKAGE = Path(havok_sklearn.__file__).parent
 
 PUBLIC = {
     havok_sklearn: "HAVOKModel HAVOKModelCV HankelEmbedder Modes OnlineTimeDelayDMD "
-    "SVDProjector SparseLinearRegressor identify_modes "
+    "SVDProjector SparseLinearRegressor identify_modes DelaySINDy ForecastPipeline "
+    "LinearModel ModalFeatures ModeTracks track_modes "
     "datasets exceptions metrics plotting",
-    datasets: "make_friction_oscillator make_lorenz make_robot "
+    datasets: "make_friction_oscillator make_lorenz make_robot make_shear_frame "
     "make_three_mass_oscillator make_two_mass_oscillator",
     exceptions: "FitWarning ForecastWarning HavokWarning InputWarning",
-    metrics: "neg_nmae_scorer nmae",
+    metrics: "free_run_scorer mac neg_nmae_scorer nmae",
     plotting: "AttractorDisplay DelayModesDisplay EigenvaluesDisplay ForecastDisplay "
     "SingularValuesDisplay StabilisationDisplay StateSpaceDisplay SummaryDisplay "
-    "ThresholdPathDisplay",
+    "ThresholdPathDisplay ModesDisplay ModeTracksDisplay",
 }
 
 
@@ -54,6 +55,16 @@ def test_the_numerics_import_nothing_above_them():
             assert not [
                 n for n in names if n.startswith(("sklearn", "havok", "pysindy"))
             ], path
+
+
+@pytest.mark.parametrize("family", ["_havok", "_online", "_modes", "_sindy"])
+def test_a_family_imports_no_helper_of_another(family):
+    others = {"_havok", "_online", "_modes", "_sindy"} - {family}
+    for path in (PACKAGE / family).glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == 2:
+                package, _, helper = (node.module or "").partition(".")
+                assert not (package in others and helper), path
 
 
 def run(code, **settings):
