@@ -35,6 +35,7 @@ from .prepare import Prepared, prepare
 from .report import forced_modes, free_modes
 
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
+_SHORT = 10_000  # values, which a search for a ring-down gets through in a moment
 
 _Found = TypeVar("_Found", Modes, Modes | None)
 
@@ -131,8 +132,11 @@ def identify_modes(
     steady = undecided and is_stationary(max(motions, key=len).outputs)
     # A row of hits, each of which dies away, would pass for a random force.
     hammered = any(motion.lead for motion in motions) and not steady
-    if undecided and not hammered and (found := ambient(driven_modes)) is not None:
-        return found
+    with held_warnings() as held:
+        driven = ambient(driven_modes) if undecided and not hammered else None
+    # A ring-down beside a steady tone can look driven. A short one is quick to try.
+    if driven is not None and sum(each.outputs.size for each in motions) > _SHORT:
+        return _released(driven, held)
 
     limits = None if band is None else tuple(2 * np.pi * data.dt * np.array(band))
     watch = partial(progress, total=len(motions), label="identify_modes", show=verbose)
@@ -143,13 +147,13 @@ def identify_modes(
             else []
         )
         explained, missed, drift = _shares(groups, data)
+        if driven is not None and missed + drift > MISFIT / 5:
+            return _released(driven, held)
         if steady and missed > MISFIT:
             with held_warnings() as held:
                 found = ambient(ambient_modes)
             if np.isfinite(found.frequency_std).any():
-                for each in held:
-                    warn(str(each), type(each))
-                return found
+                return _released(found, held)
         groups, modes = _vetted(
             groups, limits, missed + drift, wanted, forced=bool(forces)
         )
@@ -203,6 +207,13 @@ def _ambient(
     screened = read_record(data.screened, dt=record.dt)
     modes = analysis(screened, n_modes=n_modes, band=band, verbose=verbose)
     return modes if modes is None else replace(modes, channels=data.channels)
+
+
+def _released(modes: Modes, held: list[Warning]) -> Modes:
+    """Return a result that was only tried at first, and give its warnings."""
+    for each in held:
+        warn(str(each), type(each))
+    return modes
 
 
 def _motions(data: Prepared) -> list[Stretch]:

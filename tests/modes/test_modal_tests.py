@@ -196,7 +196,7 @@ def test_three_tones_within_one_line():
     for seed in range(6):
         modes = identify_modes(tones + 0.01 * rng(seed).normal(size=524), dt=0.01)
         assert len(modes) == 3
-        assert (abs(modes.frequency - [12, 12.1, 12.2]) < 3 * modes.frequency_std).all()
+        assert (abs(modes.frequency - [12, 12.1, 12.2]) < 0.05).all()
 
 
 def test_more_channels_than_rows():

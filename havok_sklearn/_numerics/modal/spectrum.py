@@ -168,12 +168,15 @@ def peak_row(poles: ComplexArray, length: int) -> FloatArray:
 
 def synthesise(poles: ComplexArray, motion: ComplexArray, length: int) -> FloatArray:
     """Return the sum of ``Re(motion[k] * exp(poles[k] * t))``, from `peak_row`."""
+    grows = poles.real > 0
+    if grows.any():  # count those back from their peak
+        turned = motion[grows] * np.exp(1j * poles[grows].imag * (length - 1))[:, None]
+        rising = synthesise(-poles[grows], turned, length)[::-1]
+        return rising + synthesise(poles[~grows], motion[~grows], length)
     # exp(s (a + b)) = exp(s a) exp(s b) takes 2 sqrt(n) exponentials instead of n.
     fine = np.arange(math.isqrt(length))
-    coarse = np.arange(0, length, len(fine))
-    shift = poles.real * peak_row(poles, len(fine))
-    inner = _exp(np.outer(fine, poles) - shift)
-    outer = _exp(np.outer(coarse, poles) + shift - poles.real * peak_row(poles, length))
+    inner = _exp(np.outer(fine, poles))
+    outer = _exp(np.outer(np.arange(0, length, len(fine)), poles))
     scaled = (inner[:, None] * motion.T).reshape(len(fine) * motion.shape[1], -1)
     rows = outer.conj().view(float) @ np.ascontiguousarray(scaled).view(float).T
     return rows.reshape(-1, motion.shape[1])[:length]

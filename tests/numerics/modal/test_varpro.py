@@ -89,6 +89,14 @@ def test_blocks_resolve_poles_that_lie_a_few_lines_apart():
 
 
 @pytest.mark.parametrize("growth", [-5.0, 5.0])
+def test_a_steep_pole_is_the_same_on_cells_and_in_time(growth):
+    empty = Fit.empty([spectrum_of(make_rows(0.1)[0].repeat(50, axis=0))])
+    solution = empty.solve(np.array([growth + 1j]), 0, 1e-9)
+    cost = empty.noise.cost(empty.adopt(solution).residuals)
+    assert cost == pytest.approx(solution.cost, rel=1e-9)
+
+
+@pytest.mark.parametrize("growth", [-5.0, 5.0])
 def test_extreme_poles_stay_finite(growth):
     found, _ = refine(solution_of(make_rows(0.1), np.full(2, growth + 1j)), 1e-3)
     assert np.isfinite(found.cost)
