@@ -18,8 +18,8 @@ class ModesDisplay(Display):
 
     With measured forces the curves are frequency responses, and otherwise spectral
     densities. That of ambient modes holds no background, so it meets the measurement
-    only at the peaks. After `plot`, the shapes' axes are in ``shapes_ax_``, which is
-    None for a single channel.
+    only near the peaks. After `plot`, the shapes' axes are in ``shapes_ax_``, which is
+    None for a single channel, and for axes that are no subplot.
 
     Parameters
     ----------
@@ -196,8 +196,10 @@ class ModesDisplay(Display):
         )
         ax.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), **COMPACT)
         self.shapes_ax_ = None
-        if len(self.modes.channels) > 1 and len(numbers):
-            self.shapes_ax_ = ax.inset_axes([0, -0.7, 1, 0.48])
+        if len(self.modes.channels) > 1 and len(numbers) and ax.get_subplotspec():
+            above, below = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[2, 1])
+            ax.set_subplotspec(above)
+            self.shapes_ax_ = ax.figure.add_subplot(below)
             self._draw_shapes(self.shapes_ax_, numbers)
 
     def _draw_shapes(self, ax: Any, numbers: Any) -> None:
