@@ -1,4 +1,4 @@
-"""Accuracy of modal analysis against the Cramér–Rao bound, beside PyDMD."""
+"""Accuracy of ring-downs' modes against the Cramér–Rao bound, beside PyDMD."""
 
 import time
 import warnings
@@ -124,16 +124,16 @@ def print_pendulum() -> None:
 
 
 def main() -> None:
-    """Print the tables of the page on modal analysis."""
+    """Print the tables on ring-downs."""
     warnings.simplefilter("ignore")
-    cases = [(0.01, 0), (0.01, 2), (0.05, 2)]
+    cases = [(0.01, 0), (0.05, 2)]
     print_table(
         ["noise", "offset", "method", "mode 1", "force", "mode 2", "three modes", "ms"],
         (row for case in cases for row in accuracy_rows(*case)),
     )
     print_table(
         ["noise", "three modes", "coverage of the 95% intervals"],
-        (coverage_row(*case) for case in [(0.01, 0), (0.05, 0), (0.05, 0.9)]),
+        (coverage_row(*case) for case in [(0.05, 0), (0.05, 0.9)]),
     )
     print_pendulum()
 

@@ -25,10 +25,17 @@ from .._numerics.arrays import ComplexArray, FloatArray
 from .._numerics.linalg import one_blas_thread
 from .._numerics.modal.analysis import MISFIT, Group, analyse
 from .._numerics.modal.estimates import guess, overtone_share
-from .._numerics.modal.excitation import is_stationary
+from .._numerics.modal.excitation import is_stationary, is_tonal
 from .._numerics.modal.noise import structured_power
 from .._numerics.modal.pooling import Pooled, match, pool
-from .._numerics.modal.stretches import MIN_ROWS, Band, Stretch, after_pulse, ring_downs
+from .._numerics.modal.stretches import (
+    MIN_ROWS,
+    Band,
+    Stretch,
+    after_pulse,
+    ring_downs,
+    whole_periods,
+)
 from ..exceptions import FitWarning
 from .ambient import ambient_modes, driven_modes
 from .prepare import Prepared, prepare
@@ -134,9 +141,11 @@ def identify_modes(
     hammered = any(motion.lead for motion in motions) and not steady
     with held_warnings() as held:
         driven = ambient(driven_modes) if undecided and not hammered else None
-    # A ring-down beside a steady tone can look driven. A short one is quick to try.
-    if driven is not None and sum(each.outputs.size for each in motions) > _SHORT:
-        return _released(driven, held)
+    if driven is not None:
+        # A ring-down beside steady tones can look driven: try it, if that is quick.
+        short = sum(each.outputs.size for each in motions) <= _SHORT
+        if not short and (len(motions) > 1 or not is_tonal(motions[0].outputs)):
+            return _released(driven, held)
 
     limits = None if band is None else tuple(2 * np.pi * data.dt * np.array(band))
     watch = partial(progress, total=len(motions), label="identify_modes", show=verbose)
@@ -221,7 +230,9 @@ def _motions(data: Prepared) -> list[Stretch]:
     if not data.controls:
         return [part for stretch in data.stretches for part in ring_downs(stretch)]
     pulses = [pulse for stretch in data.stretches if (pulse := after_pulse(stretch))]
-    return pulses if len(pulses) == len(data.stretches) else data.stretches
+    if len(pulses) == len(data.stretches):
+        return pulses
+    return [whole_periods(stretch) for stretch in data.stretches]
 
 
 def _starting_poles(model: HAVOKModel | None, data: Prepared) -> ComplexArray:

@@ -10,7 +10,7 @@ from scipy.signal import chirp, freqz, lfilter
 
 from benchmarks._hammer import HAMMER_DT, HAMMER_MODES, count_found, measured_response
 from havok_sklearn import identify_modes
-from havok_sklearn.datasets import make_shear_frame
+from havok_sklearn.datasets import make_shear_frame, make_two_mass_oscillator
 from havok_sklearn.exceptions import FitWarning, InputWarning
 
 rng = np.random.default_rng
@@ -215,6 +215,14 @@ def test_auto_takes_a_random_motion_as_ambient(length):
     assert_allclose(modes.frequency, frame.frequency, rtol=0.03)
 
 
+def test_auto_takes_an_oversampled_ring_down_beside_a_tone_as_free():
+    chain = make_two_mass_oscillator(
+        11_000, dt=0.005, damping_ratio=0.1, omega=1.35, noise=0.05, random_state=0
+    )
+    modes = identify_modes(chain.data[:, 0], dt=0.005)
+    assert (modes.excitation, len(modes)) == ("free", 3)
+
+
 def test_auto_takes_a_long_steady_tone_as_free():
     modes = identify_modes(np.sin(0.3 * np.arange(8000)) + rng(0).normal(size=8000))
     assert (modes.excitation, len(modes)) == ("free", 1)
@@ -290,10 +298,11 @@ def test_a_beat_in_a_short_cut_is_no_significant_growth(recording):
     assert modes.damping_ratio[k] > -modes.damping_ratio_std[k]
 
 
-def test_an_aircraft_on_a_shaker(recording):
+@pytest.mark.parametrize("length", [None, 40_000])
+def test_an_aircraft_on_a_shaker(recording, length):
     data = np.load(recording("aircraft.npz"))
     rows = np.c_[data["acceleration"], data["force"]]
-    modes = identify_modes(rows, dt=1 / 400, controls=3)
+    modes = identify_modes(rows[:length], dt=1 / 400, controls=3)
     near = (modes.frequency > 5) & (modes.frequency < 10)
     assert_allclose(modes.frequency[near], [5.189, 6.608, 7.322, 9.166], rtol=0.003)
     assert_allclose(

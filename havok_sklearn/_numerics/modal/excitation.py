@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import label, maximum_filter1d, uniform_filter1d
+from scipy.signal import correlate, periodogram
 
 from ..arrays import BoolArray, ComplexArray, FloatArray
 
@@ -107,6 +108,22 @@ def find_pulse(force: FloatArray) -> slice | None:
     return slice(max(active[0] - margin, 0), active[-1] + 1 + margin)
 
 
+def find_period(force: FloatArray) -> int | None:
+    """Return the rows after which a force repeats itself, if it does so twice."""
+    centred = force - force.mean()
+    half = len(force) // 2
+    products = correlate(centred, centred[:half], "valid", "fft")
+    squares = np.append(0, np.cumsum(centred**2))
+    norms = np.sqrt((squares[half:] - squares[:-half]) * squares[half])
+    likeness = products / (norms + 1e-300)
+    likeness[: np.argmax(likeness < 0.5)] = 0
+    peaks = np.flatnonzero(likeness > max(0.98, likeness.max() - 0.002))
+    if not len(peaks) or not peaks[0]:
+        return None
+    first = peaks[peaks < 1.5 * peaks[0]]
+    return int(first[likeness[first].argmax()])
+
+
 def excited_lines(forces: ComplexArray) -> tuple[BoolArray, BoolArray]:
     """Tell which lines lie in the band that the forces excite, and which are excited.
 
@@ -125,6 +142,12 @@ def excited_lines(forces: ComplexArray) -> tuple[BoolArray, BoolArray]:
     band = np.zeros(len(power), dtype=bool)
     band[first : last + 1] = True
     return band, band & covered & (power >= np.minimum(1e-3 * nearby, 1e-2 * top))
+
+
+def is_tonal(rows: FloatArray) -> bool:
+    """Tell whether a few lines hold nearly all the variance, as with steady tones."""
+    power = periodogram(rows, window="hann", axis=0)[1].sum(axis=1)
+    return bool(np.sort(power)[-30:].sum() > 0.9 * power.sum())
 
 
 def is_stationary(rows: FloatArray) -> bool:

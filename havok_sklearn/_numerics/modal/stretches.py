@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import BoolArray, FloatArray
-from .excitation import excited_lines, find_hits, find_pulse
+from .excitation import excited_lines, find_hits, find_period, find_pulse
 from .spectrum import Spectrum, transform
 
 MIN_ROWS = 8  # one mode and an offset have five parameters
@@ -157,6 +157,15 @@ def after_pulse(stretch: Stretch) -> Stretch | None:
     return replace(
         free, forces=free.forces[:, :0], contact=np.hstack([outputs[pulse], force])
     )
+
+
+def whole_periods(stretch: Stretch) -> Stretch:
+    """Return a stretch under a periodic force without its last, broken period.
+
+    That would leak each line's distortion into its neighbours, where it looks real.
+    """
+    period = find_period(stretch.forces.sum(axis=1))
+    return stretch.part(0, len(stretch) // period * period) if period else stretch
 
 
 def essential_channels(rows: FloatArray) -> FloatArray | None:
