@@ -228,8 +228,10 @@ class DelaySINDy(DynamicalModel):
         with one_blas_thread(), np.errstate(all="ignore"):
             search = Search(trials, settings)
             chosen = search.choose()
-            terms, support = trials.sparsest(chosen)
-            coef = fit_to_all(terms, support, segments, refined=settings.refine)
+            terms, support, known = trials.sparsest(chosen)
+            coef = fit_to_all(
+                terms, support, segments, refined=settings.refine, known=known
+            )
             checks.check_fit(terms, coef, segments)
 
         held = saturating_controls(terms, coef, segments)

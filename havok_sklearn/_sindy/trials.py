@@ -37,6 +37,7 @@ class Candidate:
 
     structure: Structure
     threshold: float
+    coef: FloatArray
     n_terms: int
     error: float
     cost: float
@@ -135,20 +136,28 @@ class Trials:
         judged = [self._cut(n_delays, n, judged=True) for n in lengths]
         fitted = [self._cut(n_delays, n, judged=False) for n in lengths[1:] if refined]
         # A step that gains less than a quarter of the margin changes no choice.
-        error = climb(
+        best = climb(
             terms, problem.fitted, support, fitted, judged, self._held, MARGIN / 4
-        ).error
+        )
+        coef = np.zeros(support.shape)
+        coef[:, support.any(axis=0)] = best.coef
         size = np.mean(support @ problem.terms.sizes)
-        cost = error * (1 + size / _FREE_TERMS) ** _TERM_PRICE
-        return Candidate(structure, threshold, int(support.sum()), error, float(cost))
+        cost = best.error * (1 + size / _FREE_TERMS) ** _TERM_PRICE
+        return Candidate(
+            structure, threshold, coef, int(support.sum()), best.error, float(cost)
+        )
 
-    def sparsest(self, chosen: Candidate) -> tuple[Terms, BoolArray]:
-        """Return the terms that pysindy's STLSQ keeps, and which each state uses."""
+    def sparsest(self, chosen: Candidate) -> tuple[Terms, BoolArray, FloatArray]:
+        """Return the terms that STLSQ keeps, their support and their coefficients."""
         problem = self.problem(chosen.structure)
         regressor = SparseLinearRegressor(chosen.threshold, fit_intercept=False)
         support = regressor.fit(*problem.whole.standardised()).coef_ != 0
         kept = support.any(axis=0)
-        return problem.terms.subset(kept), support[:, kept]
+        return (
+            problem.terms.subset(kept),
+            support[:, kept],
+            (chosen.coef * support).compress(kept, axis=1),
+        )
 
     def _rows(self, n_delays: int) -> IntArray:
         """Return the sampled rows that have a complete window."""

@@ -77,9 +77,17 @@ def climb(
 
 
 def fit_to_all(
-    terms: Terms, support: BoolArray, segments: Segments, *, refined: bool
+    terms: Terms,
+    support: BoolArray,
+    segments: Segments,
+    *,
+    refined: bool,
+    known: FloatArray | None = None,
 ) -> FloatArray:
-    """Return the coefficients in `support` for a whole record; it uses all `terms`."""
+    """Return the coefficients in `support` for a whole record; it uses all `terms`.
+
+    `known` coefficients, from a part of the record, are kept if they do better.
+    """
     n_delays = terms.window.n_delays
     rows = segments.rows(n_delays)
     regression = Regression.of(terms, segments.values, rows)
@@ -92,9 +100,14 @@ def fit_to_all(
         for length in run_lengths(terms, segments.age.max())
     ]
     none = np.zeros(len(segments.age), dtype=bool)
-    return climb(
-        terms, regression, support, ladder[1:], ladder, none, _FINAL_TOLERANCE
-    ).coef
+    best = climb(terms, regression, support, ladder[1:], ladder, none, _FINAL_TOLERANCE)
+    # Least squares on other rows may start a map that no refinement keeps bounded.
+    if (
+        known is not None
+        and run_error(terms, known, ladder, none) < (1 - MARGIN) * best.error
+    ):
+        return known
+    return best.coef
 
 
 def run_error(
