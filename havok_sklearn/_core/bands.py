@@ -313,7 +313,9 @@ def _optimism(
     except ValueError:  # too few rows for the model, or for its closure
         return None
     seen = errors(model)
-    share = sample.share * fitted.n_windows / sample.n_windows
+    # What chance costs the twin falls with the rows fitted, but what a drifting system
+    # costs it doesn't. The root lies between the two.
+    share = sample.share * np.sqrt(fitted.n_windows / sample.n_windows)
     by_step = interpolate(near, optimism(seen[0], unseen[0], share), steps)
     return by_step, optimism(seen[1], unseen[1], share)
 

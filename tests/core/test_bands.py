@@ -64,7 +64,7 @@ def test_the_error_of_a_random_walk_keeps_growing_past_the_measured_steps():
     assert_allclose(std[[0, 99, 1999]], np.sqrt([1, 100, 2000]), rtol=0.25)
 
 
-def test_a_model_that_follows_noise_gets_the_band_of_its_real_error():
+def test_a_model_that_follows_noise_gets_no_less_than_its_real_error():
     ratios = []
     for seed in range(10):
         x, fresh = (lfilter([1], AR, noise(150, [seed, k])) for k in range(2))
@@ -73,7 +73,7 @@ def test_a_model_that_follows_noise_gets_the_band_of_its_real_error():
         ratios.append([own / real, model.predict(x, return_std=True)[1][-1] / real])
     residual, band = np.mean(ratios, axis=0)
     assert residual < 0.85
-    assert band == pytest.approx(1, abs=0.1)
+    assert 0.95 < band < 1.2
 
 
 def test_predict_has_the_error_of_not_knowing_the_next_control():
