@@ -43,7 +43,8 @@ def are_driven(modes: Sequence[Pole], tones: Sequence[Pole]) -> bool:
     votes = [
         pole.decays > 5
         and pole.evidence > 3
-        and 0.4 < pole.fluctuation < 4
+        # Gusts and spikes raise it, but k separate hits give about decays / k.
+        and 0.4 < pole.fluctuation < max(4, pole.decays / 15)
         and abs(pole.early - 0.5) < _imbalance(pole)
         and pole.damping_std * np.sqrt(pole.decays) > 0.4 * pole.damping
         for pole in modes
