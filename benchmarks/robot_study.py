@@ -83,19 +83,6 @@ def over(X: FloatArray, forecast: FloatArray, reduce: Any, states: slice) -> Any
     return worst if worst < 1e6 else "explodes"
 
 
-def coverage(X: FloatArray) -> list[str]:
-    """Return how often the live model's 90% band holds, 1, 10 and 50 rows ahead."""
-    model = OnlineTimeDelayDMD(5, **SETTINGS).fit(X[:START])
-    inside = []
-    for t in range(START, len(X) - 50):
-        later = X[t + 1 : t + 51]
-        model.update(X[t])
-        if t % 5 == 0:
-            mean, std = model.forecast(50, controls=later[:, 4:], return_std=True)
-            inside.append(np.abs(later[:, :4] - mean) <= 1.645 * std)
-    return [f"{share:.0%}" for share in np.mean(inside, axis=(0, 2))[[0, 9, 49]]]
-
-
 def beside_peers(X: FloatArray, forecast: FloatArray) -> Iterator[Any]:
     """Yield the mean shares at depth 4: our four states, then the others' q1."""
     yield from share(X, forecast)
@@ -160,11 +147,6 @@ def main() -> None:
                     for name, X in data.items()
                 ),
             )
-    print("Share of the errors within the 90% band, at depth 4\n")
-    print_table(
-        ["robot", "step 1", "step 10", "step 50"],
-        ([name, *coverage(X)] for name, X in data.items()),
-    )
     name = next(iter(data))
     draw(name, data[name], runs[name])
 

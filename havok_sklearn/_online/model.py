@@ -666,7 +666,8 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
     def _report(self, method: str, stream: Stream, diverges: bool = False) -> bool:
         """Warn of a model that is too young, or else diverges; tell if it is young."""
-        count, needed = n_pairs(stream), stream.first - 1 + int(stream.one)
+        count = n_pairs(stream)
+        needed = stream.first if stream.one else stream.first - 1
         young = count + stream.prior_pairs < needed
         if young:
             self._warn_once(
@@ -724,8 +725,10 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
     def _find_dynamics(self) -> Learner:
         """Return the stream whose targets are the next states."""
-        learner = self._predictor
-        if learner is self._own or self._horizon > 1:
+        if "_own" not in self.__dict__:
+            check_is_fitted(self)
+        learner = self._direct
+        if not learner or self._horizon > 1:
             return self._own
         if not y_is_next_state(self._own, learner.stream):
             return self._own

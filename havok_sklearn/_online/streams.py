@@ -1,6 +1,7 @@
 """Records into and out of the online model's streams, a block at a time."""
 
 import functools
+import gc
 import math
 from collections.abc import Callable, Iterator
 
@@ -37,6 +38,7 @@ from .._numerics.online.stream import (
     copy_stream,
     delay_vector,
     open_stream,
+    total_weight,
     with_prior,
 )
 from .._numerics.online.triangular import GROUP
@@ -230,12 +232,19 @@ def compile_all() -> None:
     )
     rows, depths = np.ones((1, 1)), np.ones(1, dtype=np.int64)
     work, out = workspace(stream), np.empty((1, 1))
-    learn(tuple(stream), rows)
-    backtest_rows(stream, work, rows, depths, 0, 1, out)
-    predict_rows(
-        work.model, work.path, work.steps, stream.columns, rows, depths, 0, 1, out
-    )
-    Learner(stream).forecast_and_gain(rows, 1)
+    # The compiler makes millions of objects, and collecting them would take a tenth.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        learn(tuple(stream), rows)
+        backtest_rows(stream, work, rows, depths, 0, 1, out)
+        arrays = work.path, work.steps, stream.columns, rows, depths
+        predict_rows(work.model, *arrays, 0, 1, out)
+        Learner(stream).forecast_and_gain(rows, 1)
+        total_weight(1, 1.0)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def learn_record(

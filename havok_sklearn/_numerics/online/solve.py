@@ -282,6 +282,7 @@ def _fold_penalties(
 ) -> None:
     """Add the penalties of the first `n` columns to the factor's first `stop` rows."""
     size = len(rows) - SPARE
+    width = max(stop, stream.first + (stream.n_y or stream.n_states))
     for top in range(1, n, size):
         count = min(size, n - top)
         clear(rows[: count + GROUP - 1])
@@ -289,7 +290,7 @@ def _fold_penalties(
             rows[j - top, j] = roots[j]
             if 0 < j - stream.lead <= anchored:
                 rows[j - top, stream.first + j - 1 - stream.lead] = roots[j]
-        fold(factor, stop, stream.width, rows, count)
+        fold(factor, stop, width, rows, count)
 
 
 @kernel
