@@ -179,9 +179,9 @@ class Learner:
         stream, work = self.stream, self._borrow()
         m = stream.n_states
         plan = np.zeros((1, stream.n_channels - m))
-        outlook, *arrays = self._look_ahead(work, history, plan, n_steps)
+        outlook, models, path, steps = self._look_ahead(work, history, plan, n_steps)
         gain = np.zeros((n_steps, m, n_steps, plan.size))
-        fill_gain(*arrays, len(history), gain)
+        fill_gain(models, path, steps, len(history), gain)
         identified = not stream.n_y and all(_identified(stream, work))
         self._spare.append(work)
         return outlook, gain.reshape(n_steps * m, -1), identified

@@ -89,6 +89,19 @@ def test_an_accelerometer_is_not_taken_for_feedback(n_delays, colour, seed):
     assert_allclose(auto.coef_, plain.coef_, atol=0.01 * np.abs(plain.coef_).max())
 
 
+@pytest.mark.parametrize("n_delays", [2, 5, 12])
+@pytest.mark.parametrize("damping", [0, 30])
+def test_a_regulator_that_only_answers_noise_does_not_explode(n_delays, damping):
+    e, dither = np.random.default_rng(1).normal(size=(2, 1200)) * [[0.01], [0.001]]
+    gains = np.array([2 + damping, -damping])
+    drive = dither - lfilter(gains, 1, e)
+    y = lfilter([0, 0.01], [1, *([-1.95, 0.96] + 0.01 * gains)], drive) + e
+    X = np.c_[y, dither - lfilter(gains, 1, y)]
+    model = OnlineTimeDelayDMD(n_delays, window=300, controls=[1], horizon=10)
+    errors = model.fit(X[:400]).backtest(X[400:])[:-10, 0] - y[410:]
+    assert errors.std() < 1.5 * y.std()
+
+
 def test_the_aircrafts_modes_survive(recording):
     data = np.load(recording("aircraft.npz"))
     X = decimate(np.c_[data["acceleration"], data["force"]].astype(float), 8, axis=0)

@@ -25,16 +25,17 @@ class _Model(models.PrimitiveModel):
 
 _LANES = _Lanes()
 _PLACE = (types.Array, types.Integer, types.Integer)
-_lower: Callable[..., Any] = lower_builtin
+_Function = Callable[..., Any]
+_lower: _Function = lower_builtin
 
 
 def vectorise(
-    load: object,
-    store: object,
-    lane: object,
-    times: object,
-    squares: object,
-    axpy: object,
+    load: _Function,
+    store: _Function,
+    lane: _Function,
+    times: _Function,
+    squares: _Function,
+    axpy: _Function,
 ) -> None:
     """Tell numba the types of these functions, and the instructions that they are."""
     type_callable(load)(lambda _: lambda A, i, k: _LANES)

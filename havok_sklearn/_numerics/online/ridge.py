@@ -6,8 +6,8 @@ linear data gets least squares.
 
 * **Feedback.** A control that is computed from noisy measurements carries their noise,
   and least squares then learns the controller's inverse, which is unstable. The part of
-  the control's residual that the states' residuals explain is its penalty. It is kept
-  only if free runs along the window need it.
+  the control's residual that the states' residuals explain, times its share, is its
+  penalty. It is kept only if free runs along the window need it.
 * **Extrapolation.** If the next delay vector lies outside all that the window has seen,
   or there are few pairs, coefficients rest on too little. Each channel's penalty is a
   share of its spread. It is raised for as long as an error would grow out of bounds.
@@ -39,7 +39,7 @@ UNCHECKED, ON_RUNS, ON_GROWTH = range(3)
 SMALLEST, LARGEST = 1e-7, 100.0
 # Pairs are few from this many coefficients for each on: the usual rule of ten.
 _CROWDED = 0.1
-# A control is white, which one in a loop is not, if the past leaves this much of it.
+# A signal is white if the past leaves this much of its variance unexplained.
 _WHITE = 0.9
 # The steps of a run on which a model is checked: about a controller's horizon.
 RUN = 32
@@ -72,7 +72,7 @@ def choose_penalties(
     last, outside = _leverages(stream, factor, sizes, rows, newest)
 
     # The roughness is the squared residual as a share of the squared steps.
-    roughness = moving = 0.0
+    roughness = moving = whitest = 0.0
     for t in range(first, first + m):
         spread = sizes[SPREAD, t]
         if not spread:
@@ -88,6 +88,7 @@ def choose_penalties(
         sizes[PENALTY, t] = spread * np.sqrt(crowding / 2 * residual)
         sizes[SCALE, t] = spread * np.sqrt(min(residual * (1 + outside), steps))
         roughness += min(residual / steps, 1.0)
+        whitest = max(whitest, residual)
         moving += 1
     if not roughness:
         return UNCHECKED
@@ -107,14 +108,17 @@ def choose_penalties(
         else:
             # A control has no step to be anchored to, so few pairs mislead it most.
             share += (max(crowding - _CROWDED, 0.0) / 2) ** 2
-            if not stream.n_y and _moves_with_states(sizes, target, m, spare):
-                left = np.hypot(sizes[FED_BACK, target], sizes[OWN, target])
-                if (left / sizes[SPREAD, target]) ** 2 * n / spare < _WHITE:
-                    root = sizes[FED_BACK, target]
-                    check = ON_RUNS
-                else:
-                    # A white input that an accelerometer feels at once.
+            explained = 0.0 if stream.n_y else _fed_back_share(sizes, target, m, spare)
+            if explained:
+                left = (sizes[FED_BACK, target] / sizes[SPREAD, target]) ** 2
+                left *= n / spare / explained
+                if left > _WHITE and left * _WHITE > whitest:
+                    # No controller makes white noise of states that have a memory:
+                    # this is a random input, which an accelerometer feels at once.
                     noisy = False
+                else:
+                    root = sizes[FED_BACK, target] * np.sqrt(explained)
+                    check = ON_RUNS
         # A channel that has just woken up is large in its newest samples only.
         size = sizes[SPREAD, target] if channel < anchored or not stream.n_y else 0.0
         # With feedthrough, a control's first column comes before the delay vector.
@@ -167,15 +171,15 @@ def _steps(factor: FloatArray, sizes: FloatArray, target: int, state: int) -> fl
 
 
 @kernel
-def _moves_with_states(sizes: FloatArray, control: int, m: int, spare: float) -> bool:
-    """Tell whether `m` states' residuals explain more of a control's than by chance."""
+def _fed_back_share(sizes: FloatArray, control: int, m: int, spare: float) -> float:
+    """Return the share of a control's residual that the states' explain, if real."""
     explained = sizes[FED_BACK, control]
-    if explained <= CLEAR * sizes[FLOOR, control]:
-        return False
+    if explained <= CLEAR * sizes[FLOOR, control] or not sizes[SPREAD, control]:
+        return 0.0
     share = 1 / (1 + (sizes[OWN, control] / explained) ** 2)
     # Chance exceeds 3 m + 12 once in 10,000 times (chi-squared, m degrees of freedom).
     # With few pairs it could explain anything, and then the larger part decides.
-    return share > min((3 * m + 12) / spare, 0.5)
+    return share if share > min((3 * m + 12) / spare, 0.5) else 0.0
 
 
 @kernel
@@ -234,7 +238,9 @@ def is_better_without(errors: FloatArray, growth: float, n: float) -> bool:
     for j in range(m):
         ratio += (errors[0, j] + TINY) / (errors[1, j] + TINY) / m
         best = min(best, np.sqrt(n * errors[1, j]))
-    return best > _EXPLODED or (growth < _BOUNDED and (ratio < 1 or best > _FOLLOWS))
+    # Where even the ridged runs don't follow the data, only a large gain counts.
+    needed = _BOUNDED if best > _FOLLOWS else 1.0
+    return best > _EXPLODED or (growth < _BOUNDED and ratio < needed)
 
 
 @kernel
