@@ -263,11 +263,23 @@ def test_a_real_shaker_test_gets_no_growth(recording):
     assert HAVOKModel(controls=[3]).fit(X).eigenvalues_.real.max() < 0
 
 
-def test_a_real_hammer_hit_points_to_identify_modes(recording):
+def test_a_finely_sampled_shaker_test_is_followed(recording):
+    data = np.load(recording("aircraft.npz"))
+    X = np.c_[data["acceleration"], data["force"]].astype(float)[:20_000]
+    errors = HAVOKModel(controls=[3]).fit(X).simulate(X) - X[:, :3]
+    assert np.mean(errors.std(axis=0) / X[:, :3].std(axis=0)) < 0.2
+
+
+def test_a_real_hammer_hit_is_right_or_points_to_identify_modes(recording):
     data = np.load(recording("hammer.npz"))
     X = np.c_[data["acceleration"][0], data["force"][0]]
-    with pytest.warns(FitWarning, match="misses it by.*identify_modes"):
-        HAVOKModel(controls=[1]).fit(X)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FitWarning)
+        modes = HAVOKModel(controls=[1], dt=1 / 25_600).fit(X).modes()
+    nearest = np.argmin(np.abs(modes.frequency - 810.32))
+    assert modes.frequency[nearest] == pytest.approx(810.32, rel=1e-3)
+    is_right = modes.damping_ratio[nearest] == pytest.approx(0.00127, rel=0.2)
+    assert is_right or any("identify_modes" in str(each.message) for each in caught)
 
 
 def test_a_mode_too_brief_to_resolve_is_pointed_out():

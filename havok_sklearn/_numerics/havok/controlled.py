@@ -9,6 +9,7 @@ from ..arrays import FloatArray
 from ..hankel.rank import usable_rank
 from ..selection import MARGIN, simplest
 from .candidates import MOST_RANK, SHORT_EXCERPT, Candidate, Choice, Trials, climb
+from .closed import EXPLAINED
 from .noise import likelihood_error, structure
 from .subspace import InputOutputSVD, is_overdetermined
 
@@ -76,13 +77,24 @@ def _try_ranks(
     @cache
     def error(rank: int) -> float:
         residual, n_gains = svd.free_run_residual(rank, n_rows, trials.stable)
+        relative = residual[:, moving] / spread[moving]
+        # A finely sampled record whitens as well without a model as with one, so the
+        # structure that a run leaves counts too, once it is too much to be noise.
         error = likelihood_error(residual, spread, n_gains, rank)
-        candidate = Candidate(window, rank, "free run", error)
-        found[candidate] = residual[:, moving] / spread[moving]
+        error *= float(np.sqrt(1 + structure(relative) / EXPLAINED))
+        found[Candidate(window, rank, "free run", error)] = relative
         return error
 
     most = min(usable_rank(svd.spectrum, decomposition.rounding), MOST_RANK)
-    return error(climb(svd.spectrum.values, most, error, start))
+    rank = climb(svd.spectrum.values, most, error, start)
+    # A run that explains too little may stand on a ledge, so look further up once.
+    if (
+        0 < 2 * rank <= most
+        and structure(found[Candidate(window, rank, "free run", error(rank))])
+        > EXPLAINED
+    ):
+        rank = min(rank, climb(svd.spectrum.values, most, error, 2 * rank), key=error)
+    return error(rank)
 
 
 def _lowest_rank(found: Residuals) -> Candidate:
