@@ -1,7 +1,7 @@
 """Online time-delay dynamic mode decomposition."""
 
 from collections.abc import Hashable
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,23 +47,21 @@ from .._numerics.online.stream import (
     SAMPLES,
     Fields,
     Stream,
-    n_pairs,
     open_stream,
 )
 from .._numerics.online.window import learn
-from ..exceptions import FitWarning, ForecastWarning, InputWarning
+from ..exceptions import FitWarning
 from . import streams
 from .checkpoint import checkpoint, from_format_1, resume
 from .clock import SETTLED, after_sample, layout_now, start_clock, tick
+from .doubts import Doubts
 from .errors import measure_errors, measured_until
 from .samples import as_array, as_plan, as_row, read_sample
 from .streams import Learner
 from .targets import is_in_other_units, y_is_next_state
 
 # What a loaded model makes anew, or finds out again.
-_UNSTORED = "_fields", "_inbox", "_sample_shape", "_warned", "_bands"
-
-Doubt = Literal["young", "diverges", "history", "controls", "y"]
+_UNSTORED = "_fields", "_inbox", "_sample_shape", "_doubts", "_bands"
 
 
 class Settings(TypedDict):
@@ -169,7 +167,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     # The shape of a sample that `update` may take unchecked; None until it has checked.
     _sample_shape: tuple[int] | None = None
     _fields: Fields  # of `_own`, for `update`
-    _warned: set[tuple[str, Doubt]]
+    _doubts: Doubts
     _bands: tuple[int, Bands] | None
 
     _own: Learner  # of the next sample
@@ -298,7 +296,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         """
         record = self._read(X)
         rows, diverges = self._predictor.predict(record, self._horizon)
-        self._report("predict", self._predictor.stream, diverges)
+        self._doubts.check("predict", self._predictor.stream, diverges)
         mean = self._as_output(rows, record)
         if not check_flag("return_std", return_std):
             return mean
@@ -325,7 +323,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         record = self._read(X)
         target = None if y is None else read_target(y, record)
         rows, diverges = self._backtest(record, target, verbose)
-        self._report("backtest", self._predictor.stream, diverges)
+        self._doubts.check("backtest", self._predictor.stream, diverges)
         return self._as_output(rows, record)
 
     def forecast(
@@ -374,9 +372,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         last = samples[:1, stream.n_states :]
         plan = as_plan(controls, n_steps, last, self._input_labels, layout, self.dt_)
         rows, diverges, lacks_history = learner.forecast(samples, plan, n_steps)
-        self._report("forecast", stream, diverges)
+        self._doubts.check("forecast", stream, diverges)
         if lacks_history:
-            self._report_history("forecast", len(samples))
+            self._doubts.short_history("forecast", len(samples), stream.n_delays)
         mean = frame_after(rows, layout, self._states, self.dt_)
         if return_std is False or not check_flag("return_std", return_std):
             return mean
@@ -497,7 +495,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             if known := state.get(name):
                 stream = resume(self._open(len(known["last_y"])), known)
                 setattr(self, name, Learner(stream))
-                self._warned, self._bands = set(), None
+                self._doubts, self._bands = Doubts(), None
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
@@ -555,7 +553,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         self._horizon = given["horizon"]
         self._target = target and target.layout | {"index": {}}
         self._clock = start_clock(given["dt"], record)
-        self._warned, self._bands = set(), None
+        self._doubts, self._bands = Doubts(), None
         self._sample_shape = None
         self._own = Learner(self._open(0))
         self._direct = Learner(self._open(target.n_channels)) if target else None
@@ -659,57 +657,10 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             )
         return self._bands[1]
 
-    def _warn_once(self, method: str, doubt: Doubt, message: str) -> None:
-        if (method, doubt) not in self._warned:
-            self._warned.add((method, doubt))
-            warn(message, InputWarning if doubt == "y" else ForecastWarning)
-
-    def _report(self, method: str, stream: Stream, diverges: bool = False) -> bool:
-        """Warn of a model that is too young, or else diverges; tell if it is young."""
-        count = n_pairs(stream)
-        needed = stream.first if stream.one else stream.first - 1
-        young = count + stream.prior_pairs < needed
-        if young:
-            self._warn_once(
-                method,
-                "young",
-                f"{method} uses a model of only {count} pair(s) for {needed} "
-                "coefficients of each target. Give it more samples, a longer window or "
-                "fewer delays.",
-            )
-        elif diverges:
-            self._warn_once(
-                method,
-                "diverges",
-                f"The result of {method} diverges: see spectral_radius_. Unless the "
-                f"plant is unstable, try another alpha than {self.alpha!r}, n_delays "
-                "or window, or feedthrough=True for an accelerometer.",
-            )
-        return young
-
-    def _report_history(self, method: str, n_rows: int) -> None:
-        self._warn_once(
-            method,
-            "history",
-            f"{method} starts from a short history: {n_rows} row(s) since the start or "
-            f"the last gap, for n_delays={self._settings['n_delays']}. That is much "
-            "less accurate. Wait for more rows, or fill a short gap in X.",
-        )
-
-    def _report_controls(self) -> None:
-        """Warn once for the whole interface if the controls' effect is not known."""
-        if ("", "controls") in self._warned or (known := self._own.identified()).all():
+    def _check_controls(self) -> None:
+        if self._doubts.controls_reported or (known := self._own.identified()).all():
             return
-        names = np.array(self._names(self._inputs))[~known].tolist()
-        self._warn_once(
-            "",
-            "controls",
-            f"The window does not identify the effect of the controls {names}: they "
-            "vary too little on their own, as under feedback at a setpoint. Forecasts "
-            "hold for the loop as it ran, but not for other plans. Add dither, or fit "
-            "an excited record with prior_weight=0.1. If the controls act on their own "
-            "row, set feedthrough=True. See controls_identified_.",
-        )
+        self._doubts.unidentified(np.array(self._names(self._inputs))[~known].tolist())
 
     @property
     def _layout(self) -> Layout:
@@ -733,14 +684,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         if not y_is_next_state(self._own, learner.stream):
             return self._own
         if is_in_other_units(learner.stream):
-            self._warn_once(
-                "",
-                "y",
-                "X's rows don't follow from each other, so A_, forecast and the "
-                "eigenvalues take y as the state after each row. But y lies far "
-                "outside X's range, so they describe no dynamics. For a map to y, use "
-                "coef_ and predict; for X's own dynamics, fit without y.",
-            )
+            self._doubts.y_in_other_units()
         return learner
 
     def _newest_first(self, rows: FloatArray) -> FloatArray:
@@ -762,17 +706,18 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
     def _affine_system(self) -> AffineSystem:
         learner = self._find_dynamics()
-        if not self._report("linear_model", learner.stream):
-            self._report_controls()
+        if not self._doubts.check("linear_model", learner.stream):
+            self._check_controls()
         model = learner.coefficients()
         A, B, C, D = state_space(model)
         return AffineSystem(A, B, C, D, model.offsets @ C, np.zeros(len(C)))
 
     def _state_after(self, history: FloatArray) -> FloatArray:
-        model = self._find_dynamics().coefficients()
+        learner = self._find_dynamics()
+        stream, model = learner.stream, learner.coefficients()
         samples = self._newest_first(history)[::-1]
-        if missing := self._settings["n_delays"] - len(samples):
-            self._report_history("linear_model", len(samples))
+        if missing := stream.n_delays - len(samples):
+            self._doubts.short_history("linear_model", len(samples), stream.n_delays)
             samples = np.pad(samples, [(missing, 0), (0, 0)], mode="edge")
         A, B, C, _ = state_space(model)
         state = state_of(model, samples[np.newaxis])[0]
@@ -791,9 +736,11 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         samples[1:] = before[: len(samples) - 1]
         outlook, gain, identified = learner.forecast_and_gain(samples, n_steps)
         free, diverges, lacks_history = outlook
-        young = self._report("prediction_matrices", stream, diverges)
+        young = self._doubts.check("prediction_matrices", stream, diverges)
         if lacks_history:
-            self._report_history("prediction_matrices", len(samples))
+            self._doubts.short_history(
+                "prediction_matrices", len(samples), stream.n_delays
+            )
         if not (identified or young):
-            self._report_controls()
+            self._check_controls()
         return free.ravel(), gain

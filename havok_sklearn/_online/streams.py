@@ -25,7 +25,6 @@ from .._numerics.online.solve import (
     plain_factor,
     run_arrays,
     solve,
-    solve_regular,
     workspace,
 )
 from .._numerics.online.stream import (
@@ -122,11 +121,12 @@ class Learner:
 
     def unexplained(self) -> FloatArray:
         """Return the share of each state's variance that least squares leaves over."""
-        sizes = self._target_sizes()[:, : self.stream.n_states]
-        moves = sizes[SPREAD] > 0
-        return (
-            np.where(moves, sizes[RESIDUAL] / np.where(moves, sizes[SPREAD], 1), 1) ** 2
-        )
+        stream, work = self.stream, self._borrow()
+        solve(stream, work)
+        states = slice(stream.first, stream.first + stream.n_states)
+        left, spreads = work.sizes[0, [RESIDUAL, SPREAD], states]
+        self._spare.append(work)
+        return np.divide(left, spreads, out=np.ones(len(left)), where=spreads > 0) ** 2
 
     def identified(self) -> NDArray[np.bool_]:
         """Tell for each control whether it varies on its own more than by feedback."""
@@ -201,13 +201,6 @@ class Learner:
         diverges = run_ahead(models, path, steps, history, plan, work.deviations, out)
         lacks_history = missing > 0 and _needs_history(stream, work, missing)
         return (out, diverges, lacks_history), models, path, steps
-
-    def _target_sizes(self) -> FloatArray:
-        stream, work = self.stream, self._borrow()
-        solve_regular(tuple(stream), tuple(work), work.model)
-        sizes = work.sizes[0, :, stream.first : stream.width].copy()
-        self._spare.append(work)
-        return sizes
 
     def _borrow(self) -> Work:
         try:
