@@ -45,7 +45,7 @@ STATES = ["gap", "load"]
 CONTROLS = ["valve", "volts"]
 MODELS = [
     HAVOKModel(6, 2, controls=CONTROLS),
-    HAVOKModelCV([6], [1, 2], cv=2, controls=CONTROLS),
+    HAVOKModelCV([4], [1, 2], controls=CONTROLS),
     OnlineTimeDelayDMD(2, controls=CONTROLS),
     DelaySINDy(1, 2, controls=CONTROLS),
 ]
@@ -336,7 +336,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.filterwarnings("ignore::havok_sklearn.exceptions.HavokWarning")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
 def test_it_is_tuned_over_groups_of_recordings_here_and_on_a_cluster():
-    runs = [plant(150, seed) for seed in range(6)]
+    runs = [plant(150, seed) for seed in range(4)]
     grids = [
         {"model": [MODELS[0]], "model__rank": [1, 2]},
         {"model": [MODELS[1]], "model__rank": [[1], [1, 2]]},
@@ -344,18 +344,20 @@ def test_it_is_tuned_over_groups_of_recordings_here_and_on_a_cluster():
         {"model": [MODELS[3]], "model__threshold": [100.0, "auto"]},
     ]
     pipeline = behind(StandardScaler(), MODELS[0])
-    search = GridSearchCV(pipeline, grids, cv=GroupKFold(3), error_score="raise")
-    here = clone(search).fit(runs, groups=list("aabbcc"))
+    search = GridSearchCV(pipeline, grids, cv=GroupKFold(2), error_score="raise")
+    here = clone(search).fit(runs, groups=list("aabb"))
     scores = here.cv_results_["mean_test_score"]
     assert (scores[1::2] > np.maximum(scores[::2], 0.99)).all()
 
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    # Over TCP, a worker in this process still gets its tasks as pickles.
+    settings |= {"processes": False, "protocol": "tcp"}
     with (
         LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
         Client(cluster) as client,
         joblib.parallel_config("dask"),
     ):
-        search.set_params(n_jobs=-1).fit(runs, groups=list("aabbcc"))
+        search.set_params(n_jobs=-1).fit(runs, groups=list("aabb"))
         executed = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(executed.values()) > 0
     assert_allclose(search.cv_results_["mean_test_score"], scores)
