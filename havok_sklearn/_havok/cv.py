@@ -47,7 +47,8 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         2, 5 and 10 take their place.
     rank : list, default=(2, 4, 8, 16)
         The ranks to try. With the default ones and ``stable="auto"``, the best model
-        is refitted with ``stable=True`` unless its growth helps a free run over X.
+        is refitted with ``stable=True``, and if need be without forcing, unless its
+        growth helps a free run over X.
     threshold : list, default=(0.0,)
         The thresholds to try.
     cv : int, splitter or iterable, optional
@@ -301,15 +302,16 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         A score a few rows ahead can't see slow growth, so a run over X judges that.
         """
         with held_warnings() as held:
-            model._fit_checked(Settings.of(model), whole)
-        ours_to_judge = self.stable == "auto" and _is_default(self.rank, _RANKS)
-        if ours_to_judge and _grows(model):
-            with held_warnings() as held_by_twin:
-                twin = clone(model).set_params(stable=True).fit(X, y)
-            errors = [_run_error(each, whole) for each in (twin, model)]
-            if simplest(errors, sizes=[0, 1]) == 0:
-                model = twin
-                held = held_by_twin
+            fits = [(model._fit_checked(Settings.of(model), whole), held)]
+        if self.stable == "auto" and _is_default(self.rank, _RANKS) and _grows(model):
+            # Growth in A_ may also come from taking a state for a forcing.
+            open_choice = self.n_forcing == "auto" and model.n_forcing_
+            for n_forcing in [0, "auto"] if open_choice else [self.n_forcing]:
+                twin = clone(model).set_params(stable=True, n_forcing=n_forcing)
+                with held_warnings() as held:
+                    fits.insert(0, (twin.fit(X, y), held))
+            errors = [_run_error(each, whole) for each, _ in fits]
+            model, held = fits[simplest(errors, sizes=range(len(fits)))]
         for each in held:
             warn(str(each), type(each))
         return model
