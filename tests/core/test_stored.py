@@ -14,9 +14,11 @@ from havok_sklearn._core import stored
 
 FOLDER = Path(__file__).parents[1] / "stored"
 STORED = {
-    f"{path.stem}: {name}": case
-    for path in sorted(FOLDER.glob("format_*.pickle"))
-    for name, case in pickle.loads(path.read_bytes()).items()
+    f"{version}: {name}": case
+    for version in range(1, stored.FORMAT_VERSION + 1)
+    for name, case in pickle.loads(
+        (FOLDER / f"format_{version}.pickle").read_bytes()
+    ).items()
 }
 
 pytestmark = pytest.mark.filterwarnings(
@@ -28,8 +30,8 @@ pytestmark = pytest.mark.filterwarnings(
 def test_a_stored_model_answers_as_it_did(name):
     blob, calls, answers = STORED[name]
     estimator = pickle.loads(blob)
-    for (method, argument), expected in zip(calls, answers, strict=True):
-        answer = getattr(estimator, method)(argument)
+    for (method, argument, *options), expected in zip(calls, answers, strict=True):
+        answer = getattr(estimator, method)(argument, **dict(*options))
         answer = answer.coef_ if answer is estimator else answer
         assert_allclose(np.array(answer), expected, rtol=1e-7, atol=1e-9)
 
@@ -40,7 +42,7 @@ def test_the_state_is_plain_data_and_estimators(name):
         def find_class(self, module, name):
             found = super().find_class(module, name)
             plain = module.partition(".")[0] in ("numpy", "builtins")
-            assert plain or issubclass(found, BaseEstimator), found
+            assert plain or issubclass(found, BaseEstimator | stored.Stored), found
             return found
 
     Strict(io.BytesIO(pickle.dumps(pickle.loads(STORED[name][0])))).load()

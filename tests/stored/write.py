@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import StandardScaler
 
 import havok_sklearn as hs
 from havok_sklearn._core.stored import FORMAT_VERSION
 
 
 def cases():
-    """Yield a name, a fitted estimator and calls to it, as method and arguments."""
+    """Yield a name, a fitted object and calls to it, as method, argument, options."""
     rng = np.random.default_rng(0)
     u = rng.standard_normal(300)
     x = lfilter([0, 1], [1, -1.5, 0.8], u) + 0.01 * rng.standard_normal(300)
@@ -70,13 +71,50 @@ def cases():
     online = hs.OnlineTimeDelayDMD(2, controls=["u"], horizon=2)
     yield "online with y", online.fit(frame, frame["x"].shift(-2)), [forecast]
 
+    band = ("forecast", 3, {"return_std": True})
+    yield "defaults", hs.HAVOKModel(controls=[1]).fit(X), [band, ("simulate", X[:60])]
+    days = pd.bdate_range("2026-01-01", periods=280, freq="C", holidays=["2027-02-01"])
+    panel = pd.concat([frame[:140], frame[140:]], keys=["a", "b"])
+    for name, table in ("holidays", frame.set_axis(days)), ("a panel", panel):
+        yield f"havok, {name}", hs.HAVOKModel(4, 2, controls="u").fit(table), [forecast]
+        yield f"online, {name}", hs.OnlineTimeDelayDMD(2).fit(table), [forecast]
+    kept = hs.OnlineTimeDelayDMD(2, window=50, controls=[1], prior_weight=0.1).fit(X)
+    yield "checkpoint with a prior", kept, [band, ("partial_fit", new), band]
+    yield (
+        "linear model",
+        kept.linear_model(),
+        reading("A", "B", "state", "state_offset"),
+    )
+    scaled = [("scale", StandardScaler()), ("model", hs.HAVOKModel(4, 2, controls=[1]))]
+    yield "pipeline", hs.ForecastPipeline(scaled).fit(X), [band]
+    henon = [0.1, 0.1]
+    for _ in range(400):
+        henon.append(1 - 1.4 * henon[-1] ** 2 + 0.3 * henon[-2])
+    yield "sindy", hs.DelaySINDy().fit(henon), [forecast, ("predict", henon[:9])]
+    yield "sindy with controls", hs.DelaySINDy(2, 2, controls=[1]).fit(X), [band]
+
+    t = np.arange(400)
+    ring = np.exp(-0.004 * t) * np.cos(0.5 * t) + 0.01 * rng.standard_normal(400)
+    modes = reading("frequency", "damping_ratio", "amplitude", "frequency_std")
+    yield "free modes", hs.identify_modes(ring), modes
+    calls = [*modes, ("frequency_response", [0.05, 0.1])]
+    yield "forced modes", hs.identify_modes(X, controls=[1]), calls
+    yield "tracks", hs.track_modes(ring, 200), modes
+    features = hs.ModalFeatures().fit([ring[:, None], 2 * ring[:, None]])
+    yield "features", features, [("transform", [3 * ring[:, None]])]
+
+
+def reading(*names):
+    """Return the calls that read some attributes."""
+    return [("__getattribute__", name) for name in names]
+
 
 def main():
     stored = {}
     for name, estimator, calls in cases():
         blob, answers = pickle.dumps(estimator, protocol=5), []
-        for method, argument in calls:
-            answer = getattr(estimator, method)(argument)
+        for method, argument, *options in calls:
+            answer = getattr(estimator, method)(argument, **dict(*options))
             answers.append(np.array(answer.coef_ if answer is estimator else answer))
         stored[name] = blob, calls, answers
     with (Path(__file__).parent / f"format_{FORMAT_VERSION}.pickle").open("xb") as file:
