@@ -28,7 +28,8 @@ def lazy_bands(model: Any, work: Workspace, design: Design) -> Bands:
     ).newest()
 
     # Taken now, since the model may be given other parameters or data before its use.
-    params = {name: getattr(model, name) for name in _parameter_names(type(model))}
+    kind: Any = type(model)
+    params = {name: getattr(model, name) for name in _parameter_names(kind)}
     params.update(n_delays=model.n_delays_, controls=fitted.controls, dt=model.dt_)
     if model.rank_:
         params.update(
@@ -36,7 +37,7 @@ def lazy_bands(model: Any, work: Workspace, design: Design) -> Bands:
         )
         if model.eigenvalues_.real.max() <= 0:
             params.update(stable=True)
-    unfitted = partial(type(model), **params)
+    unfitted = partial(kind, **params)
     forecaster = partial(_forecaster, work.horizon, work.readout)
 
     def refit(parts: list[FloatArray], _: object) -> Forecaster:

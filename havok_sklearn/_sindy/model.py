@@ -167,7 +167,7 @@ class DelaySINDy(DynamicalModel):
     def __sklearn_clone__(self) -> Self:
         # Some of pysindy's libraries don't keep their parameters, and can't be cloned.
         bare = object.__new__(type(self))
-        vars(bare).update(vars(self), library=None)
+        bare.__dict__ = self.__dict__ | {"library": None}
         fresh: Self = super(DelaySINDy, bare).__sklearn_clone__()
         fresh.library = copy.deepcopy(self.library)
         return fresh

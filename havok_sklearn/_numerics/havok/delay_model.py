@@ -106,7 +106,7 @@ class DelayModel:
         self, histories: list[FloatArray], plans: FloatArray, closure: Closure | None
     ) -> FloatArray:
         """Do `forecast` for many histories at once, which a closure is fast for."""
-        v = np.empty((len(histories), len(self.step)))
+        v: FloatArray = np.empty((len(histories), len(self.step)))
         for row, x in zip(v, histories, strict=True):
             if len(x) == self.span:
                 window = (x[:: self.lag] - self.offset) / self.scale
