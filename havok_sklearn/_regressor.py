@@ -25,10 +25,13 @@ from ._input import read_record, read_table, read_target, to_float
 from ._numerics.arrays import BoolArray, FloatArray
 from ._numerics.linalg import power_of_two, triangular_factor
 from ._numerics.sparse import (
+    CANDIDATES,
+    TIE,
     Block,
     SubsetSolver,
     largest_within,
     least_squares,
+    scaled_candidates,
     threshold_path,
 )
 
@@ -45,10 +48,9 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
     Parameters
     ----------
     threshold : float, array-like of shape (n_targets,) or "auto", default=0.0
-        Coefficients smaller than this are dropped. "auto" depends on no units: it
-        scales each column to an RMS of 1, tries 100 values from 1e-4 of the targets'
-        RMS up to all of it, and takes for each target the largest whose nMAE stays
-        below `tolerance`, or 0 if none does.
+        Coefficients smaller than this are dropped. "auto" tries 100 values from 1e-4
+        to 1 for each target, and takes the largest whose nMAE stays below `tolerance`,
+        or 0 if none does.
     alpha : float, default=0.0
         A ridge penalty, as in :class:`~sklearn.linear_model.Ridge`.
     fit_intercept : bool, default=True
@@ -65,7 +67,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
     intercept_ : float or ndarray of shape (n_targets,)
         The intercept.
     threshold_ : ndarray of shape (n_targets,)
-        The threshold of each target; with "auto", for the scaled columns.
+        The threshold of each target.
     threshold_path_ : dict of ndarray
         With ``threshold="auto"``: the candidates as "thresholds", and for each target
         and candidate the "nmae" and the share of non-zero coefficients, "density".
@@ -152,13 +154,6 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         weighted += [both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts]
         root = triangular_factor(weighted, both.shape[1])[:n]
 
-        sizes = np.ones(n)
-        if isinstance(self.threshold, str):
-            sizes = np.hypot.reduce(root[:, :n], initial=0) / np.sqrt(weights.sum())
-            sizes[sizes == 0] = 1
-            root[:, :n] /= sizes
-            both[:, :n] /= sizes
-
         def blocks() -> Iterable[Block]:
             return ((both[part, :n], both[part, n:], weights[part]) for part in parts)
 
@@ -166,7 +161,6 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         self._solve(
             root[:, :n], least_squares(root[:, :n], root[:, n:]).T, blocks, peaks
         )
-        self.coef_ /= sizes
         self.intercept_ = mean[n:] - self.coef_ @ mean[:n]
         if flat:
             self.coef_ = self.coef_[0]
@@ -223,20 +217,27 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         blocks: Callable[[], Iterable[Block]],
         peaks: FloatArray | None = None,
         *,
+        scaled: bool = False,
         replay: bool = False,
     ) -> Self:
         """Threshold the `plain` solution of a problem whose regressors have R `root`.
 
-        `blocks` gives the rows themselves, which only "auto" reads; it needs columns of
-        like size. With `replay`, pysindy's rule is replayed and not called, which
-        spares a search its overhead.
+        `blocks` gives the rows themselves, which only "auto" reads. For columns of like
+        size its candidates can be `scaled` to the targets, and so to their units. With
+        `replay`, pysindy's rule is replayed and not called, which spares a search its
+        overhead.
         """
         threshold = check_threshold(self.threshold)
         tolerance = check_number("tolerance", self.tolerance, exclude_minimum=True)
         max_iter = check_integer("max_iter", self.max_iter)
         solvers = [SubsetSolver(root, coef) for coef in plain]
+        lowered = 1.0
         if isinstance(threshold, str):
-            self.threshold_path_ = threshold_path(solvers, blocks(), max_iter, peaks)
+            lowered = TIE
+            grid = scaled_candidates(solvers) if scaled else CANDIDATES.copy()
+            self.threshold_path_ = threshold_path(
+                solvers, grid, blocks(), max_iter, peaks
+            )
             threshold = largest_within(self.threshold_path_, tolerance)
         elif isinstance(threshold, np.ndarray) and len(threshold) != len(plain):
             raise ValueError(
@@ -248,7 +249,7 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         self.coef_ = plain.copy()
         self.n_iter_ = 1
         for coef, solver, limit in zip(
-            self.coef_, solvers, self.threshold_, strict=True
+            self.coef_, solvers, lowered * self.threshold_, strict=True
         ):
             if (np.abs(coef) >= limit).all():
                 continue

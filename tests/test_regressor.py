@@ -40,13 +40,9 @@ def test_without_a_threshold_it_is_weighted_ridge(problem, alpha):
 def test_the_search_picks_what_a_hundred_plain_runs_would(problem):
     X, y = problem
     model = SparseLinearRegressor("auto", tolerance=2e-3, fit_intercept=False).fit(X, y)
-    candidates = model.threshold_path_["thresholds"]
-    sizes, scales = (np.sqrt(np.mean(each**2, axis=0)) for each in (X, y))
-    ends = 1e-4 * scales.min(), scales.max()
-    assert_allclose(candidates, np.geomspace(*ends, 101)[:-1], rtol=1e-6)
+    candidates = np.logspace(-4, 0, 100)
     for j, target in enumerate(y.T):
-        runs = np.array([plain_stlsq(X / sizes, target, each) for each in candidates])
-        runs /= sizes
+        runs = np.array([plain_stlsq(X, target, each) for each in candidates])
         errors = np.array([nmae(target, X @ coef) for coef in runs])
         best = np.flatnonzero(errors < 2e-3)[-1]
         assert model.threshold_[j] == candidates[best]
@@ -88,16 +84,6 @@ def test_thresholds_must_match_the_targets(problem):
         SparseLinearRegressor([0.1, 0.2, 0.3]).fit(*problem)
 
 
-@pytest.mark.parametrize("unit", [1e-150, 1e-3, 1e6])
-def test_the_search_depends_on_no_units(problem, unit):
-    X, y = problem
-    columns = np.logspace(-9, 9, 6)
-    plain = SparseLinearRegressor("auto", tolerance=2e-3).fit(X, y)
-    other = SparseLinearRegressor("auto", tolerance=2e-3).fit(X * columns, y * unit)
-    assert_allclose(other.coef_ * columns / unit, plain.coef_, rtol=1e-8)
-    assert not plain.coef_.all()
-
-
 def test_havok_finds_the_same_terms_in_any_unit_of_time():
     t = np.arange(1000)
     x = np.exp(-0.002 * t) * (np.cos(0.13 * t) + 0.5 * np.cos(0.44 * t))
@@ -110,8 +96,9 @@ def test_havok_finds_the_same_terms_in_any_unit_of_time():
 
 
 @pytest.mark.parametrize("threshold", ["auto", 0.5])
-def test_columns_may_differ_by_more_than_the_precision(threshold):
-    X = np.random.default_rng(0).standard_normal((200, 2)) * [1e8, 1e-8]
+@pytest.mark.parametrize("seed", range(8))
+def test_columns_may_differ_by_more_than_the_precision(threshold, seed):
+    X = np.random.default_rng(seed).standard_normal((200, 2)) * [1e8, 1e-8]
     assert_allclose(SparseLinearRegressor(threshold).fit(X, X[:, 1]).coef_, [0, 1])
 
 

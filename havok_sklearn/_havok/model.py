@@ -63,8 +63,9 @@ class HAVOKModel(LinearDynamicalModel):
         Coordinates kept, forcing included (r). "auto" is chosen with the window, and
         weights each channel by its noise. For the others, see :class:`SVDProjector`.
     threshold : float, array-like of shape (rank,) or "auto", default=0.0
-        Coefficients smaller than this, in 1/s, are dropped (μ); see
-        :class:`SparseLinearRegressor`.
+        Coefficients smaller than this, in 1/s, are dropped (μ). "auto" tries 100
+        values that span the sizes of the derivatives, and takes for each equation the
+        largest whose nMAE stays below `tolerance`.
     tolerance : float, default=1e-4
         The nMAE of a derivative that ``threshold="auto"`` accepts.
     n_forcing : int or "auto", default="auto"
@@ -529,6 +530,7 @@ class HAVOKModel(LinearDynamicalModel):
             lambda: (
                 (left, right / dt, None) for left, right in equations.derivatives()
             ),
+            scaled=True,
             replay=replay,
         )
         self.threshold_ = self.regressor_.threshold_

@@ -8,8 +8,10 @@ import numpy as np
 from .arrays import BoolArray, FloatArray
 
 # Geier, Stender and Hoffmann (2023), section 2.3.5, search 100 values in four decades.
-_N_CANDIDATES = 100
-_RANGE = 1e-4
+CANDIDATES = np.logspace(-4, 0, 100)
+# A search lowers each by this factor, so that rounding doesn't decide on a coefficient
+# that equals it, as 1 often does.
+TIE = 1 - 1e-9
 
 Block = tuple[FloatArray, FloatArray, FloatArray | None]
 
@@ -75,6 +77,7 @@ def least_squares(matrix: FloatArray, targets: FloatArray) -> FloatArray:
 
 def threshold_path(
     solvers: list[SubsetSolver],
+    thresholds: FloatArray,
     blocks: Iterable[Block],
     max_iter: int,
     peaks: FloatArray | None,
@@ -85,11 +88,10 @@ def threshold_path(
     distinct model is evaluated a single time. `peaks` are the targets' largest
     magnitudes, where the blocks hold them centred.
     """
-    thresholds = _candidates(solvers)
     models = []
     choices = []
     for solver in solvers:
-        supports = [solver.support(threshold, max_iter) for threshold in thresholds]
+        supports = [solver.support(each, max_iter) for each in TIE * thresholds]
         distinct, choice = np.unique(supports, axis=0, return_inverse=True)
         models.append(np.array([solver.solve(support) for support in distinct]))
         choices.append(choice.ravel())
@@ -124,7 +126,7 @@ def largest_within(path: ThresholdPath, tolerance: float) -> FloatArray:
     return np.max(np.where(path["nmae"] < tolerance, path["thresholds"], 0.0), axis=1)
 
 
-def _candidates(solvers: list[SubsetSolver]) -> FloatArray:
+def scaled_candidates(solvers: list[SubsetSolver]) -> FloatArray:
     """Return thresholds in the targets' own units, for columns of equal size.
 
     They end just below the coefficient that would make up a whole target.
@@ -135,4 +137,6 @@ def _candidates(solvers: list[SubsetSolver]) -> FloatArray:
         for solver in solvers
         if solver.target.any()
     ] or [1.0]
-    return np.geomspace(_RANGE * min(whole), max(whole), _N_CANDIDATES, endpoint=False)
+    return np.geomspace(
+        CANDIDATES[0] * min(whole), max(whole), len(CANDIDATES), endpoint=False
+    )

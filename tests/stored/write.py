@@ -79,6 +79,13 @@ def cases():
         yield f"havok, {name}", hs.HAVOKModel(4, 2, controls="u").fit(table), [forecast]
         yield f"online, {name}", hs.OnlineTimeDelayDMD(2).fit(table), [forecast]
     kept = hs.OnlineTimeDelayDMD(2, window=50, controls=[1], prior_weight=0.1).fit(X)
+    for window in 200, None:
+        deep = hs.OnlineTimeDelayDMD(24, window=window, controls=[1], feedthrough=True)
+        yield (
+            f"deep checkpoint, window {window}",
+            deep.fit(X[:277]),
+            [forecast, ("partial_fit", X[277:]), forecast],
+        )
     yield "checkpoint with a prior", kept, [band, ("partial_fit", new), band]
     yield (
         "linear model",

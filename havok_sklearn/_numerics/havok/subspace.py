@@ -27,8 +27,9 @@ MAX_WIDTH = 2000
 # The gains are fitted on stretches of this length, each from its own initial state.
 _STRETCH = 1024
 _MAX_ROWS = 2**16
-# Growth is kept if it lowers the squared simulation error by this share.
-_SHOWN = 0.05
+# Growth is kept if it cuts the squared error of a run to this share. Less than that, a
+# mode can gain by making up for its neighbour's error.
+_SHOWN = 0.5
 # A record can't have grown by e to this power of its own accord, and stayed in range.
 BLOWS_UP = 16
 
@@ -180,11 +181,11 @@ class InputOutputSVD:
             _input_gains(each, C, stretches).error for each in (growing, mirrored)
         )
         if growth(growing) * self.long.counts.max() < BLOWS_UP:
-            return with_it < (1 - _SHOWN) * without
+            return with_it < _SHOWN * without
         # Only feedback keeps such a plant in range, and then no stable model fits it.
         # A mode that merely helps stands for a response ahead of a band-limited input.
         energy = sum(np.sum((y - y.mean(axis=0)) ** 2) for y, _ in stretches)
-        return bool(with_it < _SHOWN * without and without > 1e-3 * energy)
+        return bool(with_it < _SHOWN**4 * without and without > 1e-3 * energy)
 
     def _observer(
         self, square: FloatArray, B: FloatArray, C: FloatArray, D: FloatArray
