@@ -113,13 +113,15 @@ def print_pendulum() -> None:
                 f"{(second / first).real:+.2f}",
             ]
             for k, (first, second) in enumerate(modes.shape)
+            if modes.amplitude[k] > 0.005 * modes.amplitude.max()
         ),
     )
+    print(f"All together, there are {len(modes)} modes.")
     for start in (0, 20, 40, 60):
         began = time.perf_counter()
         identify_modes(angles[1000 * start :][:20_000], dt=0.001)
         print(
-            f"Seconds {start} to {start + 20} take {time.perf_counter() - began:.1f} s."
+            f"Seconds {start} to {start + 20} take {time.perf_counter() - began:.2f} s."
         )
 
 

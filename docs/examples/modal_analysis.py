@@ -1,4 +1,4 @@
-"""Find the modes of a noisy ring-down, and compare them with the truth."""
+"""Find the modes of a noisy ring-down and of a roving hammer test."""
 
 import numpy as np
 
@@ -25,3 +25,15 @@ print("\ntrue frequencies:   ", (abs(truth) / (2 * np.pi)).round(6))
 print("true damping ratios:", (-truth.real / abs(truth)).round(5))
 print("\nshapes, a row for each mode:")
 print(modes.shape.real.round(2))
+
+# A hammer roves over the masses, while one sensor stays on the first. By reciprocity,
+# that is the response of each mass to a hit on the first.
+force = np.zeros(2000)
+force[40:45] = [1, 3, 4, 3, 1]
+struck = make_three_mass_oscillator(
+    dt=0.05, damping_ratio=0.05, force=force, noise=0.02, random_state=0
+)
+hits = [np.column_stack([response, force]) for response in struck.data.T]
+constants = identify_modes(hits, dt=0.05, controls=1).modal_constant[:, :, 0, 0]
+print("\nshapes from the roving hammer, relative to the first mass:")
+print((constants / constants[0]).T.real.round(2))

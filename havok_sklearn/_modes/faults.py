@@ -26,7 +26,7 @@ def screen(
     flat = np.zeros((len(rows), n_outputs), dtype=bool)
     for j in np.flatnonzero(
         (repeats >= _MIN_FLAT - 1)[:n_outputs] & moving[:n_outputs]
-    ):
+    ).tolist():
         for run in _flat_runs(rows[:, j]):
             flat[run, j] = True
 

@@ -42,6 +42,7 @@ from .prepare import Prepared, prepare
 from .report import forced_modes, free_modes
 
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
+_MANY_HITS = 8  # the ambient analysis itself turns down twice as many
 _SHORT = 10_000  # values, which a search for a ring-down gets through in a moment
 
 _Found = TypeVar("_Found", Modes, Modes | None)
@@ -138,7 +139,7 @@ def identify_modes(
     undecided = excitation == "auto" and bool(motions) and not forces
     steady = undecided and is_stationary(max(motions, key=len).outputs)
     # A row of hits, each of which dies away, would pass for a random force.
-    hammered = any(motion.lead for motion in motions) and not steady
+    hammered = sum(bool(motion.lead) for motion in motions) >= _MANY_HITS and not steady
     with held_warnings() as held:
         driven = ambient(driven_modes) if undecided and not hammered else None
     if driven is not None:

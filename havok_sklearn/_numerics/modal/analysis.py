@@ -98,23 +98,16 @@ def _across_gaps(
         )
     if motion.observed.all() or sum(map(len, parts)) < 0.8 * motion.observed.sum():
         return _fitted([motion], band, start)
-    if len(parts) > _FEW_GAPS:
-        joined = _fitted([motion], band, start)
-        if joined.misfit() < MISFIT:
-            return joined
-        separate = _fitted(parts, band, start)
-    else:
-        separate = _fitted(parts, band, start)
-        joined = _fitted([motion], band, separate.fit.poles)
+    joined = _fitted([motion], band, start)
+    if len(parts) > _FEW_GAPS and joined.misfit() < MISFIT:
+        return joined
+    separate = _fitted(parts, band, start)
     return separate if _has_seams(joined, separate) else joined
 
 
 def _has_seams(joined: Group, separate: Group) -> bool:
     whole, parts = joined.fit, separate.fit
-    if (
-        len(joined.estimates)
-        > len(separate.estimates) + 1 + len(separate.estimates) // 2
-    ):
+    if len(whole.poles) > 1.5 * len(parts.poles) + 1:  # they make up for a jump
         return True
     # The residual of a stretch with gaps is scaled up to stand for its whole length.
     energy = whole.residual_energy * max(joined.stretches[0].observed.mean(), 0.6) ** 2

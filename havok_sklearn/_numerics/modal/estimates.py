@@ -12,6 +12,7 @@ from .search import peaks
 from .spectrum import half_width
 
 _WOBBLE = 0.02  # of its half width, by which a real structure's pole moves between hits
+_ROUGH_LEVEL = 1.3  # the variance that weights from medians of a few dozen lines add
 _HEAVY = 0.2  # a damping ratio whose peak is as wide as a background's features
 
 
@@ -133,8 +134,10 @@ def _errors(fit: Fit) -> ComplexArray:
     covariance = fit.solution.covariance
     blocks = covariance.reshape(count, 2, count, 2)[each, :, each]
     turn = np.exp(-1j * np.angle(fit.poles))
-    axes = np.moveaxis([[turn.imag, turn.real], [turn.real, -turn.imag]], 2, 0)
+    axes = np.array([[turn.imag, turn.real], [turn.real, -turn.imag]]).T
     variance = np.sum((axes @ blocks) * axes, axis=2) * fit.excess[:, None]
+    if fit.noise.coloured:
+        variance *= _ROUGH_LEVEL
     if (n_stretches := len(fit.spectra)) > 2:
         pulls = 2 * fit.solution.normal_equations[1] @ covariance
         turned = np.einsum("kij,skj->ski", axes, pulls.reshape(-1, count, 2))

@@ -12,7 +12,7 @@ from .varpro import FEW_POLES, Solution, average, refine, refine_clusters
 
 # A cell's width over its distance from the nearest pole. The variance of the poles
 # rises by about a third of its square.
-_COARSE = 0.5
+_COARSE = 0.7
 _FINE = 0.2
 _NO_CELLS = 1e-9
 _FEW_LINES = 2000  # so few are polished without any cells

@@ -82,7 +82,7 @@ def _completed(best: Fit) -> Fit:
             best = grown = pruned
             failures = 0
             # A real structure's imperfections would take ever more poles.
-            if best.noise.coloured and advantage < len(best.poles) ** 2 / 2:
+            if best.noise.coloured and advantage < 2 * len(best.poles) ** 2:
                 break
         elif failures < _PATIENCE and _masked(before, grown):
             failures += 1
@@ -278,3 +278,6 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         if 0 < abs(poles[k].imag - edges[k]) < max(10 * errors[k], 0.1 / solution.span):
             real = np.append(np.delete(poles, k), complex(poles[k].real, edges[k]))
             yield poles[k], real, degree, 1
+        if 0 < poles[k].imag < -0.1 * poles[k].real:  # two plain decays, stuck together
+            decays = poles[k].real * np.array([0.5, 2])
+            yield poles[k], np.append(np.delete(poles, k), decays), degree, 1

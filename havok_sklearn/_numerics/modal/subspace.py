@@ -14,11 +14,12 @@ identification. Signal Processing 52(2).
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..arrays import ComplexArray
+from ..arrays import ComplexArray, FloatArray, IntArray
 from .spectrum import Spectrum
 
 _ROWS = 24  # polynomials, of which up to two thirds may go to poles
 _SMOOTH = 3  # further degrees, for the flanks of poles outside the block
+_BATCH = 32  # blocks at a time, which then stay in the cache
 _STANDS_OUT = 15.0  # over the lower quartile of the eigenvalues; noise reaches 8
 
 
@@ -31,39 +32,55 @@ def block_poles(spectrum: Spectrum, outputs: ComplexArray) -> ComplexArray:
         return np.empty(0, dtype=np.complex128)
     # Blocks overlap by a third, and each answers for the lines nearest to its middle.
     starts = np.linspace(0, n_lines - size, -(-3 * (n_lines - size) // (2 * size)) + 1)
-    lines = starts.astype(int)[:, None] + np.arange(size)
-    omega = spectrum.omega[lines]
-    middles = (omega[:, -1] + omega[:, 0]) / 2
-    halves = (omega[:, -1] - omega[:, 0]) / 2
+    starts = starts.astype(int)
+    ends = spectrum.omega[[starts, starts + size - 1]]
+    middles = ends.mean(axis=0)
+    halves = ends[1] - middles
     borders = np.r_[0, (middles[1:] + middles[:-1]) / 2, np.pi]
+    rounding = 1e-17 * np.sum(abs(outputs) ** 2) + 1e-300
 
-    alike = n_inputs == 1  # without forces, one basis serves all blocks
-    chosen = slice(1 if alike else None)
-    place = (omega[chosen] - middles[chosen, None]) / halves[chosen, None]
-    basis, factor = np.linalg.qr(chebyshev.chebvander(place, count + _SMOOTH - 1))
-    smooth = basis[..., None] * spectrum.inputs[lines[chosen], None]
-    smooth = np.linalg.qr(smooth.reshape(len(basis), size, -1))[0]
-    gram = np.zeros((len(lines), count, count), dtype=np.complex128)
+    found = []
+    for first in range(0, len(starts), _BATCH):
+        lines = starts[first : first + _BATCH, None] + np.arange(size)
+        grams, factors = _grams(spectrum, outputs, lines, count)
+        values = np.linalg.eigvalsh(grams)
+        floor = np.maximum(values[:, count // 4], 1e-14 * values[:, -1] + rounding)
+        orders = np.sum(values > _STANDS_OUT * floor[:, None], axis=1)
+        for j in np.flatnonzero(orders):
+            k = first + j
+            roots = _roots(grams[j], factors[j], min(orders[j], 2 * count // 3))
+            roots = roots[(abs(roots.imag) < 0.5) & (abs(roots.real) < 1.1)]
+            poles = 1j * (middles[k] + halves[k] * roots)
+            own = (borders[k] < poles.imag) & (poles.imag < borders[k + 1])
+            found += [(values[j, -1] / floor[j], pole) for pole in poles[own]]
+    found.sort(key=lambda pair: -pair[0])
+    return np.array([pole for _, pole in found], dtype=np.complex128)
+
+
+def _grams(
+    spectrum: Spectrum, outputs: ComplexArray, lines: IntArray, count: int
+) -> tuple[ComplexArray, FloatArray]:
+    """Return each block's Gram matrix, and the map from its polynomials to the T_j.
+
+    The polynomials are orthonormal on the block's lines, so that noise stays white.
+    """
+    # Without forces, one basis serves all blocks.
+    distinct = lines[:1] if spectrum.inputs.shape[1] == 1 else lines
+    omega = spectrum.omega[distinct]
+    place = 2 * (omega - omega[:, :1]) / (omega[:, -1:] - omega[:, :1]) - 1
+    basis, factors = np.linalg.qr(chebyshev.chebvander(place, count + _SMOOTH - 1))
+    smooth = basis[..., None] * spectrum.inputs[distinct, None]
+    smooth = np.linalg.qr(smooth.reshape(*distinct.shape, -1))[0]
+    grams = np.zeros((len(lines), count, count), dtype=np.complex128)
     for column in outputs.T:
-        rows = basis[..., :count].transpose(0, 2, 1) * column[lines][:, None]
-        rows -= rows @ smooth.conj() @ smooth.transpose(0, 2, 1)
-        gram += rows @ rows.conj().transpose(0, 2, 1)
+        rows = basis[..., :count].mT * column[lines][:, None]
+        rows -= rows @ smooth.conj() @ smooth.mT
+        grams += rows @ rows.conj().mT
+    return grams, np.broadcast_to(factors[:, :count, :count].mT, grams.shape)
 
-    values = np.linalg.eigvalsh(gram)
-    floor = np.maximum(values[:, count // 4], 1e-14 * values[:, -1])
-    floor = np.maximum(floor, 1e-17 * np.sum(abs(outputs) ** 2) + 1e-300)
-    orders = np.sum(values > _STANDS_OUT * floor[:, None], axis=1).clip(
-        max=2 * count // 3
-    )
-    found = [np.empty(0, dtype=np.complex128)]
-    for k in np.argsort(-values[:, -1] / floor):
-        if not orders[k]:
-            break
-        vectors = np.linalg.eigh(gram[k])[1][:, -orders[k] :]
-        series = factor[0 if alike else k, :count, :count].T @ vectors
-        shifted = (series[1:] + np.vstack([series[1:2], series[:-2]])) / 2
-        roots = np.linalg.eigvals(np.linalg.lstsq(series[:-1], shifted)[0])
-        poles = 1j * (middles[k] + halves[k] * roots)
-        own = (borders[k] < poles.imag) & (poles.imag < borders[k + 1])
-        found.append(poles[own & (abs(roots.imag) < 0.5) & (abs(roots.real) < 1.1)])
-    return np.concatenate(found)
+
+def _roots(gram: ComplexArray, factor: FloatArray, order: int) -> ComplexArray:
+    """Return the x_k, from ``x T_j = (T_(j+1) + T_(j-1)) / 2``."""
+    series = factor @ np.linalg.eigh(gram)[1][:, -order:]
+    shifted = (series[1:] + np.vstack([series[1:2], series[:-2]])) / 2
+    return np.linalg.eigvals(np.linalg.lstsq(series[:-1], shifted)[0]).astype(complex)
