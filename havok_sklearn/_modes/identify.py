@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, get_args
 import numpy as np
 from sklearn.base import clone
 
-from .._core.modes import Excitation, Modes, check_band
+from .._core.modes import Excitation, Modes, check_band, modes_of_motion
 from .._core.params import (
     AUTO,
     check_dt,
@@ -42,6 +42,7 @@ from .prepare import Prepared, prepare
 from .report import forced_modes, free_modes
 
 _STRONG_OVERTONES = 3e-4  # share of the fundamental's energy: 2% of its amplitude
+_MANY_CHANNELS = 50  # the ambient analysis costs their cube
 _MANY_HITS = 8  # the ambient analysis itself turns down twice as many
 _SHORT = 10_000  # values, which a search for a ring-down gets through in a moment
 
@@ -214,9 +215,22 @@ def _ambient(
     analysis: Callable[..., _Found],
 ) -> _Found:
     """Run an ambient analysis on the record without its faults."""
-    screened = read_record(data.screened, dt=record.dt)
+    rows = data.screened
+    wide = len(data.channels) > _MANY_CHANNELS and data.left_out > 0
+    if wide:  # a few directions hold all the motion
+        basis = np.linalg.qr(data.to_units.T)[0]
+        rows = [each @ basis for each in rows]
+    screened = read_record(rows, dt=record.dt)
     modes = analysis(screened, n_modes=n_modes, band=band, verbose=verbose)
-    return modes if modes is None else replace(modes, channels=data.channels)
+    if modes is None:
+        return modes
+    if wide:
+        motion = modes.amplitude[:, None] * modes.shape @ basis.T
+        whole = modes_of_motion(
+            modes.eigenvalue, motion, dt=data.dt, channels=[], excitation="ambient"
+        )
+        modes = replace(modes, amplitude=whole.amplitude, shape=whole.shape)
+    return replace(modes, channels=data.channels)
 
 
 def _released(modes: Modes, held: list[Warning]) -> Modes:

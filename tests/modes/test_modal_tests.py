@@ -12,6 +12,7 @@ from benchmarks._hammer import HAMMER_DT, HAMMER_MODES, count_found, measured_re
 from havok_sklearn import identify_modes
 from havok_sklearn.datasets import make_shear_frame, make_two_mass_oscillator
 from havok_sklearn.exceptions import FitWarning, InputWarning
+from havok_sklearn.metrics import mac
 
 rng = np.random.default_rng
 POLES = np.array([-0.003 + 0.3j, -0.006 + 0.9j, -0.01 + 1.7j])
@@ -213,6 +214,15 @@ def test_auto_takes_a_random_motion_as_ambient(length):
     modes = identify_modes(frame.data, dt=frame.dt)
     assert modes.excitation == "ambient"
     assert_allclose(modes.frequency, frame.frequency, rtol=0.03)
+
+
+def test_a_wide_ambient_record_has_shapes_in_all_channels():
+    frame = make_shear_frame(2000, random_state=0)
+    mix = rng(0).normal(size=(frame.data.shape[1], 400))
+    rows = frame.data @ mix
+    modes = identify_modes(rows + 0.01 * rows.std() * rng(1).normal(size=rows.shape))
+    assert modes.excitation == "ambient"
+    assert np.diag(mac(modes.shape, frame.shape @ mix)).min() > 0.9
 
 
 def test_auto_takes_an_oversampled_ring_down_beside_a_tone_as_free():
