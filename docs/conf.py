@@ -13,7 +13,8 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator,RegressorMixin,_SetOutputMixin,Warning",
+    "inherited-members": "BaseEstimator,RegressorMixin,_SetOutputMixin,Warning,"
+    "Pipeline",
     "exclude-members": "set_fit_request,set_predict_request,set_score_request,"
     "get_metadata_routing",
 }

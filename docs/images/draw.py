@@ -10,6 +10,7 @@ FOLDER = Path(__file__).parent
 PAGES = {
     "getting-started": 1,
     "havok": 1,
+    "modal-analysis": 1,
     "monitoring": 3,
     "plants": 1,
     "forecasting": 1,

@@ -43,11 +43,11 @@ class ModalFeatures(TransformerMixin, Estimator):
     ----------
     n_modes_ : int
         The number of modes. A row has three times as many features.
-    frequency_, damping_ratio_, amplitude_ : ndarray of shape (n_modes_,)
+    frequency_, damping_ratio_, amplitude_ : ndarray of shape (n_modes,)
         Each mode's medians over the recordings of `fit`, by rising frequency.
-    shape_ : complex ndarray of shape (n_modes_, n_channels)
+    shape_ : complex ndarray of shape (n_modes, n_channels)
         Its shape in the recording where its frequency is the median.
-    support_ : ndarray of shape (n_modes_,)
+    support_ : ndarray of shape (n_modes,)
         The share of the recordings that show it.
     excitation_ : {"free", "measured", "ambient"}
         How the recordings are analysed.
@@ -140,7 +140,7 @@ class ModalFeatures(TransformerMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_recordings, 3 * n_modes_)
+        ndarray of shape (n_recordings, 3 * n_modes)
             As from `transform`.
         """
         return self._like(X, self._rows(self._fit(X)))
@@ -155,7 +155,7 @@ class ModalFeatures(TransformerMixin, Estimator):
 
         Returns
         -------
-        ndarray of shape (n_recordings, 3 * n_modes_)
+        ndarray of shape (n_recordings, 3 * n_modes)
             The modes' frequencies, then their damping ratios, then their amplitudes.
 
         Warns
