@@ -1,6 +1,6 @@
 """How often ``HAVOKModel()`` is wrong on random linear plants, and whether it says so.
 
-The defaults were developed on the seeds below 1,000; the table reports others.
+The table reports seeds that were not seen while the defaults were developed.
 """
 
 import sys
@@ -144,7 +144,7 @@ def table(outcomes: list[Outcome]) -> Iterator[list[Any]]:
         ]
 
 
-def main(first: int = 10_000, count: int = 300) -> None:
+def main(first: int = 40_000, count: int = 300) -> None:
     """Print the table."""
     outcomes = [outcome(seed) for seed in range(first, first + count)]
     columns = ["silently wrong", "silently growing", "warned", "wrong and warned"]

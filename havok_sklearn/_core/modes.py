@@ -144,8 +144,11 @@ n_controls)
             lines[0] += f", {self.explained:.2%} of the variance explained"
         if self.excitation in ("measured", "ambient"):
             lines[0] += f", {self.excitation} excitation"
+        # Without dt, time is counted in rows.
+        unit = "1/row" if self.dt == 1 else "Hz"
         if len(self):
-            lines.append(f"   {'frequency (Hz)':^24}{'damping ratio':^24}amplitude")
+            title = f"frequency ({unit})"
+            lines.append(f"   {title:^24}{'damping ratio':^24}amplitude")
         lines += [
             f"{k:<3}{self.frequency[k]:>11.6g}{_plus_minus(self.frequency_std[k])}"
             f"{self.damping_ratio[k]:>11.4g}{_plus_minus(self.damping_ratio_std[k])}"
@@ -154,7 +157,7 @@ n_controls)
         ]
         if len(self.harmonics):
             tones = ", ".join(f"{tone:.4g}" for tone in self.harmonics)
-            lines.append(f"steady tones set aside: {tones} Hz")
+            lines.append(f"steady tones set aside: {tones} {unit}")
         return "\n".join(lines)
 
     def reconstruct(self) -> FloatArray | list[FloatArray]:

@@ -33,10 +33,12 @@ def fit_readout(
             f"No row of y has a value and {horizon} more sample(s) of X after it "
             f"(horizon={horizon}), so nothing relates y to X."
         )
-    _warn_of_other_shift(record, target, states, horizon)
+    shifted = _warn_of_other_shift(record, target, states, horizon)
     rows = rows[:: -(-len(rows) // _MAX_ROWS)]
     source, level = future[rows].mean(axis=0), target[rows].mean(axis=0)
     matrix = least_squares(future[rows] - source, target[rows] - level)
+    if not shifted:
+        _warn_of_unrelated(target[rows] - level, (future[rows] - source) @ matrix)
     return {"source": source, "matrix": matrix, "level": level}
 
 
@@ -49,17 +51,32 @@ def apply_readout(
     return (states - readout["source"]) @ readout["matrix"] + readout["level"]
 
 
+def _warn_of_unrelated(target: FloatArray, fitted: FloatArray) -> None:
+    """Warn if y is no read-out of the states, as when X holds only a plant's input."""
+    size = np.abs(target).max(axis=0)
+    if not size.all():
+        return
+    shares = np.sum((fitted / size) ** 2, axis=0) / np.sum((target / size) ** 2, axis=0)
+    if shares.max() < 0.5:
+        warn(
+            f"The states of X explain only {shares.max():.0%} of y, which is read off "
+            "their forecast. If X is a plant's input and y its response, put both in "
+            "X, name the input in controls, and leave y out.",
+            InputWarning,
+        )
+
+
 def _warn_of_other_shift(
     record: Record, target: FloatArray, states: list[int], horizon: int
-) -> None:
-    """Warn if y's first column is a copy of a state, but not `horizon` rows ahead."""
+) -> bool:
+    """Warn, and say so, if y copies a state, but not `horizon` rows ahead."""
     span = max(record.spans, key=lambda rows: rows.stop - rows.start)
     x = record.segments[record.starts.index(span.start)]
     length = min(_COMPARED_ROWS, len(x) // 4)
     start = min(len(x) // 4, _MAX_SHIFT)
     wanted = target[span][start : start + length, 0]
     if length < 8 or not np.ptp(wanted) > 0:
-        return
+        return False
     reach = x[: start + length + max(_MAX_SHIFT, 2 * horizon)]
     misfits = np.min(
         [
@@ -77,6 +94,8 @@ def _warn_of_other_shift(
             f"forecasts {horizon} rows ahead. {mend}",
             InputWarning,
         )
+        return True
+    return False
 
 
 def _unit(rows: FloatArray) -> FloatArray:

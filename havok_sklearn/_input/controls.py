@@ -125,6 +125,11 @@ def _position(column: Any, controls: Any, n_channels: int, labels: list[Any]) ->
         if column not in labels:
             raise ValueError(f"controls names {column!r}, but X has {labels}.")
         return labels.index(column)
+    if isinstance(column, float) and np.size(controls) > n_channels:
+        raise ValueError(
+            f"controls holds {np.size(controls)} numbers, but it names columns of X. "
+            "Add the input to X as a column, and give that column's name or index."
+        )
     if not is_integer(column):
         refuse("controls", controls, "column indices", "column names", "None")
     inside = -n_channels <= column < n_channels

@@ -16,6 +16,9 @@ from .._input import Record, read_record, read_target, split_columns
 from .._numerics.arrays import FloatArray
 from ._display import BLUE, COMPACT, Display, check_index, fitted, time_unit
 
+# From this step on, in seconds, dates say more than the seconds since the first row.
+_HOUR = 3600
+
 
 @dataclass(eq=False)
 class ForecastDisplay(Display):
@@ -26,7 +29,8 @@ class ForecastDisplay(Display):
     Parameters
     ----------
     time, measured, forecast : ndarray of shape (n_samples,)
-        The time that each row is about, and its two values.
+        The time or date that each row is about, and its two values. For a future that
+        is yet to be measured, `measured` is None, and there is no histogram.
     name : str, default="x"
         What was measured.
     unit : str, default="measurement units"
@@ -39,10 +43,12 @@ class ForecastDisplay(Display):
         The standard deviation of the forecast's error. Without it there is no band.
     coverage : float, default=0.9
         The share of normal errors that the band holds.
+    dates : array-like of shape (n_samples,), optional
+        Dates to show in place of `time`.
     """
 
     time: FloatArray
-    measured: FloatArray
+    measured: FloatArray | None
     forecast: FloatArray
     name: str = "x"
     unit: str = "measurement units"
@@ -50,6 +56,7 @@ class ForecastDisplay(Display):
     label: str = "forecast"
     std: FloatArray | None = None
     coverage: float = 0.9
+    dates: Any = None
 
     _size = (9.0, 3.4)
 
@@ -109,6 +116,8 @@ class ForecastDisplay(Display):
                 std = _column(model.predict(X, return_std=True)[1], record, j)
         ahead = horizon * model.dt_
         clock = time_unit(model)
+        dates = _dates(X, record, horizon) if model.dt_ >= _HOUR else None
+        reach = f"{ahead:.3g} {clock}" if dates is None else f"{horizon} step(s)"
         return cls(
             ahead + model.dt_ * np.arange(len(truth)),
             truth[:, j],
@@ -116,33 +125,45 @@ class ForecastDisplay(Display):
             name=labels[j] if labels and isinstance(labels[j], str) else f"x{j}",
             unit=unit,
             time_unit=clock,
-            label=f"forecast, {ahead:.3g} {clock} ahead, R² {score:.3g}",
+            label=f"forecast, {reach} ahead, R² {score:.4g}",
             std=std,
             coverage=coverage or cls.coverage,
+            dates=dates,
         ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        ax.plot(self.time, self.measured, color="0.7", lw=2.5, label="measurement")
-        # The measurement sets the range, so a diverged forecast can't flatten it.
-        ax.margins(x=0, y=0.2)
-        ax.set_ylim(ax.get_ylim())
-        ax.plot(self.time, self.forecast, color=BLUE, lw=0.9, label=self.label)
+        time = self.time if self.dates is None else self.dates
+        forecast = np.asarray(self.forecast)
+        reach = 0.0
         if self.std is not None:
-            reach = ndtri((1 + self.coverage) / 2) * self.std
+            reach = ndtri((1 + self.coverage) / 2) * np.asarray(self.std)
+        ax.margins(x=0, y=0.2)
+        if self.measured is not None:
+            ax.plot(time, self.measured, color="0.7", lw=2.5, label="measurement")
+            # The measurement sets the range, so a diverged forecast can't flatten it.
+            low, high = ax.get_ylim()
+            room = min(np.max(np.nan_to_num(reach)), high - low)
+            ax.set_ylim(low - room, high + room)
+        ax.plot(time, forecast, color=BLUE, lw=0.9, label=self.label)
+        if self.std is not None:
             ax.fill_between(
-                self.time,
-                self.forecast - reach,
-                self.forecast + reach,
+                time,
+                forecast - reach,
+                forecast + reach,
                 color=BLUE,
                 alpha=0.2,
                 lw=0,
                 label=f"{100 * self.coverage:g}% band",
             )
-        ax.set(xlabel=f"time [{self.time_unit}]", ylabel=f"{self.name} [{self.unit}]")
+        in_numbers = np.asarray(time).dtype.kind in "fiu"
+        ax.set_xlabel(f"time [{self.time_unit}]" if in_numbers else "time")
+        ax.set_ylabel(f"{self.name} [{self.unit}]")
         ax.legend(ncols=3, loc="upper right", **COMPACT)
+        if self.measured is not None:
+            self._draw_errors(ax, forecast - np.asarray(self.measured))
 
+    def _draw_errors(self, ax: Any, errors: FloatArray) -> None:
         self.histogram_ax_ = side = ax.inset_axes([1.035, 0, 0.2, 1])
-        errors = self.forecast - self.measured
         errors = errors[np.isfinite(errors)]
         if len(errors):
             # The few errors beyond the limit are counted in the outer bins.
@@ -157,6 +178,17 @@ class ForecastDisplay(Display):
         side.yaxis.set(ticks_position="right", label_position="right")
         side.locator_params(axis="x", nbins=3, prune="lower")
         side.set(xlabel="rows [%]", ylabel=f"error [{self.unit}]")
+
+
+def _dates(X: Any, record: Record, horizon: int) -> Any:
+    """Return the date that each row's forecast is about; None without dates."""
+    index: Any = getattr(X, "index", None)
+    if not hasattr(index, "tz_localize"):
+        return None
+    dates = record.select(index.tz_localize(None).to_numpy())
+    return np.append(dates[horizon:], np.full(horizon, "NaT", dates.dtype))[
+        : len(dates)
+    ]
 
 
 def _check_coverage(value: Any) -> float | None:

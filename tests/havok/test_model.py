@@ -245,3 +245,20 @@ def test_a_refused_fit_names_the_value_and_changes_nothing(settings, message):
     with pytest.raises(ValueError, match=message):
         model.set_params(**settings).fit(TONES[::-1])
     assert_array_equal(model.forecast(3), before)
+
+
+def test_a_plant_given_as_x_and_y_is_pointed_to_controls():
+    y = signal.lfilter([0, 1], [1, -0.999], np.random.default_rng(0).normal(size=900))
+    with pytest.warns(InputWarning, match="explain only .% of y.*controls"):
+        HAVOKModel(20, 4).fit(TONES, y)
+
+
+@pytest.mark.parametrize("n_forcing", [0, 1])
+def test_simulate_uses_the_closure(n_forcing):
+    x = make_lorenz(600, dt=0.05).data[:, 0]
+    closure = KernelRidge(kernel="rbf", gamma=1, alpha=1e-9)
+    model = HAVOKModel(10, 6, dt=0.05, closure=closure, n_forcing=n_forcing).fit(x)
+    run = model.simulate(x[200:240])
+    assert nmae(x[200:240], run) < 0.01
+    if not n_forcing:
+        assert_allclose(run[10:], model.forecast(30, x[200:210]), atol=1e-6)

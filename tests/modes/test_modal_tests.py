@@ -318,3 +318,13 @@ def test_an_aircraft_on_a_shaker(recording, length):
     assert_allclose(
         100 * modes.damping_ratio[near], [0.83, 0.72, 0.51, 0.72], rtol=0.25
     )
+
+
+@pytest.mark.parametrize("band", [(4.5, 6), (5, 8)])
+def test_a_band_does_not_split_a_real_mode(recording, band):
+    data = np.load(recording("aircraft.npz"))
+    X = np.c_[data["acceleration"], data["force"]]
+    modes = identify_modes(X, dt=1 / 400, controls=[3], band=band)
+    low = modes.frequency < 6
+    assert modes.frequency[low] == pytest.approx([5.189], rel=1e-3)
+    assert modes.damping_ratio[low] == pytest.approx([0.0083], rel=0.1)

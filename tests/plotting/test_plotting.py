@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -129,3 +130,17 @@ def test_what_cannot_be_drawn_is_named():
         plotting.ForecastDisplay.from_estimator(plain, LORENZ, channel=2)
     with pytest.raises(TypeError, match="needs a HAVOKModel"):
         plotting.DelayModesDisplay.from_estimator(OnlineTimeDelayDMD().fit(LORENZ))
+
+
+def test_a_forecast_on_a_calendar_keeps_its_dates_and_needs_no_measurement():
+    index = pd.date_range("2010", periods=120, freq="MS")
+    noise = np.random.default_rng(0).normal(0, 0.1, 120)
+    monthly = pd.Series(np.sin(np.pi * np.arange(120) / 6) + noise, index)
+    model = HAVOKModel().fit(monthly)
+    shown = plotting.ForecastDisplay.from_estimator(model, monthly)
+    assert shown.ax_.lines[0].get_xdata()[0] == index[1]
+    mean, std = model.forecast(12, return_std=True)
+    ahead = plotting.ForecastDisplay(mean.index, None, mean, std=std).plot()
+    low, high = ahead.ax_.get_ylim()
+    assert low < (mean - std).min() < (mean + std).max() < high
+    assert ahead.ax_.get_xlabel() == "time"

@@ -20,8 +20,9 @@ def lagged_moments(blocks: Iterable[FloatArray], width: int) -> FloatArray:
         before = z[:-1]
         gram[0, 0] += len(before)
         gram[0, now] += np.ones(len(before)) @ before
-        gram[now, now] += before.T @ before
-        gram[now, then] += before.T @ z[1:]
+        squares, products = _products(z)
+        gram[now, now] += squares
+        gram[now, then] += products
         firsts.append(z[0].copy())
         lasts.append(z[-1].copy())
     first, last = (np.reshape(rows, (len(rows), width)) for rows in (firsts, lasts))
@@ -29,6 +30,20 @@ def lagged_moments(blocks: Iterable[FloatArray], width: int) -> FloatArray:
     gram[then, then] = gram[now, now] + last.T @ last - first.T @ first
     gram[1:, 0], gram[then, now] = gram[0, 1:], gram[now, then].T
     return gram
+
+
+def _products(z: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the products of the rows but the last with themselves and the next."""
+    n_pairs, width = (len(z) - 1) // 2, z.shape[1]
+    if n_pairs < 1024 or not z.flags.c_contiguous:
+        return z[:-1].T @ z[:-1], z[:-1].T @ z[1:]
+    # BLAS is slow on so few columns, and faster on two rows side by side.
+    pairs = z[: 2 * n_pairs].reshape(n_pairs, 2 * width)
+    both = pairs.T @ pairs
+    rest = z[2 * n_pairs : -1]
+    squares = both[:width, :width] + both[width:, width:] + rest.T @ rest
+    products = both[:width, width:] + z[1:-1:2].T @ z[2::2]
+    return squares, products + rest.T @ z[2 * n_pairs + 1 :]
 
 
 def change_basis(gram: FloatArray, weights: FloatArray) -> FloatArray:

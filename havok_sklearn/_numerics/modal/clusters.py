@@ -117,7 +117,11 @@ class Clusters:
         alike = likeness(self._shapes, self._shapes[[k]])[:, 0] > _SAME_SHAPE
         alike |= shares < _FAINT
         side_bands = self.side_bands(k)
-        shoulders = self.imperfect & alike & (shares < _SHOULDER) & self._near(k)
+        # A narrow band may hold no other peak at which imperfection could show.
+        hidden = self._fit.forced and self._fit.noise.coloured
+        inside = hidden & (distances[k] < 1) & (shares < _SHOULDER / 4)
+        shoulders = self.imperfect | inside
+        shoulders &= alike & (shares < _SHOULDER) & self._near(k)
         shoulders |= side_bands & (self._widths < 3 * self._widths[k])
         shoulders &= free & (distances[k] < _ONE_PEAK)
         kept = [k, *np.flatnonzero(shoulders).tolist()]
