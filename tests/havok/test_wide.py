@@ -70,3 +70,9 @@ def test_the_embedder_estimates_the_past_of_a_field():
 def test_a_likely_transpose_keeps_its_message():
     with pytest.raises(ValueError, match="pass the transpose"):
         HAVOKModel().fit(field(5000, 3).T)
+
+
+def test_lost_frames_are_bridged():
+    X = field(200, 2000, 1.0)
+    X[np.random.default_rng(1).random(200) < 0.05] = np.nan
+    assert_allclose(HAVOKModel().fit(X).eigenvalues_[::2], POLES, atol=1e-3)

@@ -28,12 +28,14 @@ def block_rows(n_delays: int, lag: int) -> int:
 
 def check_width(n_delays: int, n_channels: int, limit: int | None = None) -> None:
     """Refuse a delay vector of more than `limit` values, or than any fit can take."""
+    mend = "Use fewer delays, or reduce the channels with SVDProjector first."
+    if limit is None:
+        mend = "Cover the same time with fewer delays and a larger lag."
     limit = limit or max(MAX_WIDTH, min(_FIELD_DELAYS * n_channels, _FIELD_WIDTH))
     if n_delays * n_channels > limit:
         raise ValueError(
             f"n_delays={n_delays} × {n_channels} channel(s) makes delay vectors of "
-            f"{n_delays * n_channels} values, past the limit of {limit}. Cover the "
-            "same time with fewer delays and a larger lag, or reduce the channels."
+            f"{n_delays * n_channels} values, past the limit of {limit}. {mend}"
         )
 
 

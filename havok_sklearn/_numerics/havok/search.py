@@ -72,16 +72,35 @@ def search(
     sample = in_noise_units(segments)
     if trials.controls:
         return best_plant(trials, sample, n_delays)
-    if len(noise) > FEW_CHANNELS:
-        # The leading principal components stand in for many channels.
-        svd = HankelSVD(Hankel(sample, 1, center=trials.center))
-        components = svd.resolved(FEW_CHANNELS).vectors[:FEW_CHANNELS]
-        few = replace(trials, states=list(range(len(components))))
-        return _uncontrolled(few, [x @ components.T for x in sample], n_delays, None)
-    choice = _uncontrolled(trials, sample, n_delays, gapped and in_noise_units(gapped))
+    gapped = gapped and in_noise_units(gapped)
+    choose = _by_components if len(noise) > FEW_CHANNELS else _uncontrolled
+    choice = choose(trials, sample, n_delays, gapped)
     if choice.filled:
         return replace(choice, filled=[x * noise + level for x in choice.filled])
     return choice
+
+
+def _by_components(
+    trials: Trials,
+    segments: list[FloatArray],
+    n_delays: int | None,
+    gapped: list[FloatArray] | None,
+) -> Choice:
+    """Choose on the leading principal components, which stand in for many channels."""
+    svd = HankelSVD(Hankel(segments, 1, center=trials.center))
+    basis = svd.resolved(FEW_CHANNELS).vectors[:FEW_CHANNELS].T
+    level = svd.hankel.offset
+    choice = _uncontrolled(
+        replace(trials, states=list(range(basis.shape[1]))),
+        [x @ basis - level @ basis for x in segments],
+        n_delays,
+        gapped and [x @ basis - level @ basis for x in gapped],
+    )
+    if not (choice.filled and gapped):
+        return choice
+    pairs = zip(gapped, choice.filled, strict=True)
+    filled = [np.where(np.isnan(x), level + run @ basis.T, x) for x, run in pairs]
+    return replace(choice, filled=filled)
 
 
 def _uncontrolled(
