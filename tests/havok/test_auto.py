@@ -196,3 +196,8 @@ def test_the_real_pendulum_swings_at_its_known_frequency(recording, settings):
     ]
     hertz = HAVOKModel(**settings).fit(swing).eigenvalues_.imag / (2 * np.pi)
     assert np.abs(hertz / 1.265 - 1).min() < 0.01
+
+
+def test_a_given_rank_gets_a_window_that_holds_it():
+    x = make_lorenz(50_000, dt=0.001).data[:, 0]
+    assert HAVOKModel(rank=15).fit(x).rank_ == 15

@@ -27,7 +27,7 @@ from .closed import EXPLAINED, best_run, bridged, may_be_closed
 from .controlled import best_plant
 from .dynamics import forced_error
 from .forecasts import FORECAST_WIDTH, HeldOut, best_forecaster
-from .order import chain_length
+from .order import chain_length, signal_rank
 
 # Rows on which candidates are tried: eight of the longest window.
 EXCERPT = 2**15
@@ -162,7 +162,9 @@ def _best_chain(
     for window in windows:
         decomposition = trials.decompose(segments, window)
         rank = chain_length(decomposition)
-        if rank < _CHAIN and window < windows[-1]:
+        # A given rank, which sets the fewest delays, has to stand out from the noise.
+        holds = signal_rank(decomposition, trials.fewest) == trials.fewest
+        if (rank < _CHAIN or not holds) and window < windows[-1]:
             continue
         # The states come in pairs. With every coordinate kept, the forcing would be
         # the record itself.
