@@ -44,7 +44,7 @@ def test_a_classifier_tells_a_weakened_storey_from_the_weather():
         ).data
         for seed, label in enumerate(damaged)
     ]
-    steps = ModalFeatures(dt=0.02), StandardScaler(), LogisticRegression(C=10)
+    steps = ModalFeatures(dt=0.02), StandardScaler(), LogisticRegression()
     assert (
         cross_val_score(make_pipeline(*steps), recordings, damaged, cv=3).mean() > 0.9
     )
