@@ -7,7 +7,7 @@ from .._core.warn import warn
 from .._input import check_starts_after_impact
 from .._numerics.arrays import FloatArray
 from .._numerics.havok.candidates import Choice
-from .._numerics.havok.closed import EXPLAINED
+from .._numerics.havok.closed import EXPLAINED, lost_poles
 from .._numerics.havok.decomposition import Coordinates
 from .._numerics.havok.delay_model import DelayModel
 from .._numerics.havok.dynamics import Dynamics, Regression
@@ -43,11 +43,14 @@ def check_fit(
     order = design.order
     choice = design.choice if settings.rank == "auto" else None
     is_random = design.choice is not None and design.choice.kind == "random"
-    _check_order(order, settings.rank, coordinates.differences.hankel.n_delays)
+    n_delays = coordinates.differences.hankel.n_delays
+    _check_order(order, settings.rank, n_delays)
     _check_derivative(regression.derivative_error, settings.scheme.upsample)
     if choice:
         _check_spikes(work.sound.spikes)
         _check_start(choice)
+        if settings.n_delays != "auto" and order.n_signal and not order.n_forcing:
+            _check_window(work.confirmed(settings), design, work.record.dt or 1.0)
     if work.controls:
         _check_excitation(coordinates.excited)
         if choice:
@@ -79,6 +82,19 @@ def _check_start(choice: Choice) -> None:
             "The model misses the first rows of X by more than any others: they hold a "
             "mode that dies within a few rows, or the end of an impact. Use "
             "identify_modes to look for that mode, or cut those rows off.",
+            FitWarning,
+        )
+
+
+def _check_window(choice: Choice, design: Design, dt: float) -> None:
+    """Warn if a given window loses a mode that a free run has confirmed."""
+    lost = lost_poles(choice.poles, design.decomposition, design.order)
+    if len(lost):
+        warn(
+            f"n_delays={design.decomposition.hankel.n_delays} misses or misplaces a "
+            f"mode at {np.abs(lost[0].imag) / (2 * np.pi * dt):.4g} Hz, which "
+            f"n_delays='auto' finds in X with a window of {choice.candidate.n_delays}. "
+            "Use 'auto', which also bridges short gaps.",
             FitWarning,
         )
 

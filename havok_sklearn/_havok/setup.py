@@ -175,6 +175,13 @@ class Workspace:
                 stable = True if whole else "unseen"
         return Design(decomposition, order, stable, choice)
 
+    def confirmed(self, settings: Settings) -> Choice:
+        """Return a choice whose closed run, if it has one, is the default's own."""
+        # Only gaps make a search for a closed model depend on a given window.
+        given = settings.n_delays if isinstance(settings.n_delays, int) else None
+        n_delays = None if self.sound.gapped else given
+        return self._choose(settings, n_delays, self._check_room(settings))
+
     def _check_room(self, settings: Settings) -> int:
         """Refuse settings that the record has no room for; return the least window."""
         rank, n_states = settings.least_rank, len(self.states)
@@ -233,6 +240,7 @@ class Workspace:
             self.stable,
             1 / entries,
         )
+        # With a given window, a gap stays a boundary.
         gapped = self.sound.gapped if settings.rank == "auto" and not n_delays else None
         self._choices[key] = search(
             trials, segments, self.sound.noise, n_delays=n_delays, gapped=gapped

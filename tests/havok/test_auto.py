@@ -201,3 +201,28 @@ def test_the_real_pendulum_swings_at_its_known_frequency(recording, settings):
 def test_a_given_rank_gets_a_window_that_holds_it():
     x = make_lorenz(50_000, dt=0.001).data[:, 0]
     assert HAVOKModel(rank=15).fit(x).rank_ == 15
+
+
+@pytest.mark.parametrize("n_delays", [5, 40, 160])
+def test_a_given_window_finds_the_modes_or_warns(n_delays):
+    record = make_two_mass_oscillator(
+        1200, dt=0.05, damping_ratio=0.02, noise=0.02, random_state=2
+    )
+    model = HAVOKModel(n_delays, dt=0.05)
+    if n_delays == 160:
+        model.fit(record.data[:, 0])
+    else:
+        with pytest.warns(FitWarning, match=f"n_delays={n_delays} misses or misplaces"):
+            model.fit(record.data[:, 0])
+    errors = distances(model.eigenvalues_, record.eigenvalues)
+    assert (errors < 0.05 * np.abs(record.eigenvalues)).all() == (n_delays == 160)
+
+
+def test_a_given_window_that_gaps_starve_warns():
+    poles = np.array([-0.004 + 0.2j, -0.03 + 0.5j])
+    x = np.exp(np.outer(np.arange(900), poles)).real.sum(axis=1) + 0.005 * noise(900)
+    x[np.random.default_rng(1).random(900) < 0.05] = np.nan
+    assert distances(HAVOKModel().fit(x).eigenvalues_, poles).max() < 1e-3
+    with pytest.warns(FitWarning, match="misplaces a mode at 0.079"):
+        starved = HAVOKModel(80).fit(x)
+    assert distances(starved.eigenvalues_, poles).max() > 0.025

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import ComplexArray, FloatArray
 from ..selection import simplest
 from .decomposition import Decomposition
 from .stability import Stable
@@ -39,7 +39,7 @@ class Choice:
     `filled` replaces the segments, if a free run has bridged their gaps. With controls,
     `missed` is the share of the variance that the run leaves, noise aside; and the
     window is `cramped` if the error still fell at the longest that the record allows.
-    A closed run `misses_start` if it leaves out something that dies at once.
+    A closed run has `poles`, and `misses_start` if it leaves out what dies at once.
     """
 
     kind: Literal["closed", "random", "nonlinear", "controlled"]
@@ -49,6 +49,7 @@ class Choice:
     missed: float = 0.0
     cramped: bool = False
     misses_start: bool = False
+    poles: ComplexArray = field(default_factory=lambda: np.zeros(0, np.complex128))
 
 
 @dataclass

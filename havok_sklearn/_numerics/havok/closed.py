@@ -12,6 +12,7 @@ from ..selection import MARGIN, simplest
 from ..statespace import square_part
 from .candidates import MOST_RANK, Trials, climb, excerpt, longest_window
 from .decomposition import Decomposition
+from .order import Order
 from .runs import FreeRuns, Run
 
 # A run explains a record if it leaves less structure than this share of its power.
@@ -24,6 +25,8 @@ _SHRINK = 3
 _MOST_FILLINGS = 6
 # Rows of a first look. A third of them is a window whose whole SVD comes cheaply.
 _GLANCE = 768
+# Eigenvalues within this share of each other stand for one mode.
+_SAME = 0.05
 
 
 def may_be_closed(trials: Trials, segments: list[FloatArray]) -> bool:
@@ -105,6 +108,20 @@ def bridged(
             break
         windows = [across.candidate.n_delays] if number else None
     return run, filled
+
+
+def lost_poles(
+    poles: ComplexArray, decomposition: Decomposition, order: Order
+) -> ComplexArray:
+    """Return the logarithms of the ringing `poles` that another model lacks."""
+    wanted = np.log(poles[poles.imag > 0])
+    if not len(wanted):
+        return wanted
+    found = _poles(decomposition, order.spectrum, order.n_signal)
+    apart = np.abs(np.subtract.outer(wanted, np.log(found[found != 0])))
+    # The record itself tells no two poles apart that drift by less than a radian.
+    allowed = np.maximum(_SAME * np.abs(wanted), 1 / decomposition.hankel.n_rows)
+    return wanted[apart.min(axis=1, initial=np.inf) > allowed]
 
 
 def _shrinking(trials: Trials, longest: int) -> list[int]:

@@ -119,7 +119,12 @@ def _uncontrolled(
     if run.missed > EXPLAINED:
         return _open(trials, segments, n_delays)
     closed = Choice(
-        "closed", run.candidate, trials.tried, filled, misses_start=run.misses_start
+        "closed",
+        run.candidate,
+        trials.tried,
+        filled,
+        misses_start=run.misses_start,
+        poles=run.poles,
     )
     if run.fades or run.is_exact or not run.candidate.rank:
         return closed
