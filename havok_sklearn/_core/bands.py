@@ -13,7 +13,7 @@ from typing import NamedTuple, Self, TypedDict
 import numpy as np
 
 from .._input import Record
-from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.arrays import FloatArray, IntArray, spread_evenly
 from .._numerics.bands import (
     geometric_grid,
     interpolate,
@@ -328,13 +328,7 @@ def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, i
     count = min(count, max(_BATCH // (n_errors * len(sample.states)), 16))
     rooms = np.array([max(len(x) - sample.span, 0) for x in sample.segments])
     ends = np.cumsum(rooms)
-    # Multiples of the golden ratio spread evenly, and lock on to no period of the data.
-    spread = np.arange(count) * (np.sqrt(5) - 1) / 2 % 1
-    places = (
-        np.arange(ends[-1])
-        if ends[-1] <= count
-        else np.unique((spread * ends[-1]).astype(np.intp))
-    )
+    places = spread_evenly(int(ends[-1]), count)
     # The longest run is among them, so that every step has an error.
     places = np.union1d(places, (ends - rooms)[np.argmax(rooms)])
     numbers = np.searchsorted(ends, places, side="right")

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._input import Record, read_record, read_target
+from .._input import Layout, Record, read_record, read_target
 from .._numerics.arrays import FloatArray
 from .base import Estimator, check_channels
 from .scoring import (
@@ -73,6 +73,26 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         record = read_record(X, dt=dt, like=getattr(self, "_layout", None))
         check_channels(self, record, reset=False)
         return record
+
+    def _origin(
+        self, X: Any, tail: FloatArray, layout: Layout
+    ) -> tuple[FloatArray, Layout, bool]:
+        """Return the rows that a forecast starts from, and their layout.
+
+        They are those of X, or else the fitted `tail` and `layout`. The flag tells
+        whether a gap may have cut them short.
+        """
+        cut_short = True
+        if X is not None:
+            record = self._read(X)
+            tail, layout = record.tail, record.layout
+            cut_short = len(tail) < len(record.recordings[-1])
+        if not len(tail):
+            raise ValueError(
+                "The last row of X is a gap, so there is no state to forecast from. "
+                "Pass X up to its last complete row."
+            )
+        return tail, layout, cut_short
 
     def _as_output(self, rows: FloatArray, record: Record) -> Any:
         """Hold estimates as `record` was held, with the names and shape of y."""

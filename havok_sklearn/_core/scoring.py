@@ -53,10 +53,7 @@ def check_same_columns(target: FloatArray, estimate: FloatArray) -> None:
 
 def scored_rows(record: Record, target: FloatArray) -> Any:
     """Return a mask of the rows that are no gap and have a target."""
-    scored = np.zeros(record.n_rows, dtype=bool)
-    for span in record.spans:
-        scored[span] = True
-    scored &= ~np.isnan(target).any(axis=1)
+    scored = record.complete() & ~np.isnan(target).any(axis=1)
     if not scored.any():
         raise ValueError(
             f"None of the {record.n_rows} sample(s) of X can be scored: each is a gap "

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -36,3 +36,9 @@ def held_warnings() -> Iterator[list[Warning]]:
         yield held
     finally:
         _held.reset(token)
+
+
+def release(held: Iterable[Warning]) -> None:
+    """Give warnings that `held_warnings` has collected."""
+    for each in held:
+        warn(str(each), type(each))

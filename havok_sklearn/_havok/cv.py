@@ -16,7 +16,7 @@ from .._core.modes import Modes
 from .._core.params import Auto, Rank, Threshold, check_integer, refuse
 from .._core.scoring import r2
 from .._core.stored import State
-from .._core.warn import held_warnings, warn
+from .._core.warn import held_warnings, release, warn
 from .._numerics.arrays import FloatArray
 from .._numerics.selection import simplest
 from .._numerics.statespace import square_part
@@ -312,8 +312,7 @@ class HAVOKModelCV(RegressorMixin, Estimator):
                     fits.insert(0, (twin.fit(X, y), held))
             errors = [_run_error(each, whole) for each, _ in fits]
             model, held = fits[simplest(errors, sizes=range(len(fits)))]
-        for each in held:
-            warn(str(each), type(each))
+        release(held)
         return model
 
 

@@ -24,7 +24,14 @@ from .._core.params import (
 from .._core.readout import apply_readout
 from .._core.stored import State
 from .._embedder import HankelEmbedder
-from .._input import Layout, Record, frame_after, read_future_controls, require_length
+from .._input import (
+    Layout,
+    Record,
+    frame_after,
+    labels_of,
+    read_future_controls,
+    require_length,
+)
 from .._numerics import statespace
 from .._numerics.arrays import FloatArray
 from .._numerics.havok import events
@@ -282,21 +289,9 @@ class HAVOKModel(LinearDynamicalModel):
         """
         check_is_fitted(self)
         n_steps = check_n_steps(n_steps, len(self._states))
-        history, layout = self._tail, self._layout
-        cut_short = True
-        if X is not None:
-            record = self._read(X)
-            history, layout = record.tail, record.layout
-            cut_short = len(history) < len(record.recordings[-1])
-        if not len(history):
-            raise ValueError(
-                "The last row of X is a gap, so there is no state to forecast from. "
-                "Pass X up to its last complete row."
-            )
+        history, layout, cut_short = self._origin(X, self._tail, self._layout)
         model = self._model
-        labels = [
-            self._layout["labels"][j] for j in model.controls if self._layout["labels"]
-        ]
+        labels = labels_of(self._layout, model.controls)
         future = read_future_controls(
             controls, n_steps, history[-1, model.controls], labels, layout, self.dt_
         )
@@ -439,8 +434,7 @@ class HAVOKModel(LinearDynamicalModel):
         if n and not model.controls:
             # A ring-down is still alive at the oldest sample of a long window.
             C = self.projector_._decoder[:n, : len(C)].T
-        labels = self._layout["labels"]
-        channels = [labels[j] for j in self._states] if labels else self._states
+        channels = labels_of(self._layout, self._states) or self._states
         return modes_of_model(square, C, np.eye(n), dt=self.dt_, channels=channels)
 
     def _stored_state(self) -> State:

@@ -63,9 +63,7 @@ class SoundRecord:
 
     def _pieces(self, longest_gap: int) -> list[FloatArray]:
         record = self.record
-        usable = np.zeros(record.n_rows, dtype=bool)
-        for span in record.spans:
-            usable[span] = True
+        usable = record.complete()
         usable[self.spikes] = False
         pieces = []
         parts = zip(

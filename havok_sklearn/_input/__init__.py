@@ -5,7 +5,7 @@ pandas saves and restores the warning filters inside, so what calls it does so u
 """
 
 from .controls import read_future_controls, split_columns
-from .frames import Layout, frame_after
+from .frames import Layout, frame_after, labels_of
 from .mistakes import check_plausible, check_starts_after_impact, require_length
 from .reading import read_record, read_target, take_rows
 from .record import Record
@@ -17,6 +17,7 @@ __all__ = [
     "check_plausible",
     "check_starts_after_impact",
     "frame_after",
+    "labels_of",
     "read_future_controls",
     "read_record",
     "read_table",

@@ -46,6 +46,12 @@ def describe(data: Any, flat: bool, end: IndexEnd | None) -> Layout:
     return Layout(library=library, labels=labels, flat=flat, index=end)
 
 
+def labels_of(layout: Layout, columns: Sequence[int]) -> list[Any] | None:
+    """Return the labels of some columns, or None for an array."""
+    labels = layout["labels"]
+    return [labels[j] for j in columns] if labels else None
+
+
 def frame_like(values: FloatArray, data: Any, labels: Sequence[Any] | None) -> Any:
     """Return 1-D or 2-D `values` in the container of `data`, with its index."""
     library = library_of(data)
@@ -66,7 +72,7 @@ def frame_after(
     values = values[:, 0] if layout["flat"] else values
     if library is None:
         return values
-    labels = [layout["labels"][j] for j in columns]
+    labels = labels_of(layout, columns)
     index = index_after(layout["index"], len(values), dt) if layout["index"] else None
     return _build(library, values, labels, index)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.arrays import BoolArray, FloatArray, IntArray
 from . import frames
 from .timeline import Timeline
 
@@ -92,6 +92,13 @@ class Record:
             return self.segments[-1]
         return np.empty((0, self.n_channels))
 
+    def complete(self) -> BoolArray:
+        """Return a mask of the rows that are no gap."""
+        mask = np.zeros(self.n_rows, dtype=bool)
+        for span in self.spans:
+            mask[span] = True
+        return mask
+
     def stacked(self) -> FloatArray:
         """Return all rows as one array."""
         return (
@@ -111,8 +118,7 @@ class Record:
 
     def labels(self, columns: Sequence[int]) -> list[Any] | None:
         """Return the labels of some columns, or None for an array."""
-        labels = self.layout["labels"]
-        return [labels[j] for j in columns] if labels else None
+        return frames.labels_of(self.layout, columns)
 
     def map(
         self, function: Callable[[FloatArray], FloatArray], width: int

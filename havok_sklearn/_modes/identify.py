@@ -14,11 +14,11 @@ from .._core.params import (
     check_dt,
     check_integer,
     check_n_modes,
-    is_option,
+    check_option,
     refuse,
 )
 from .._core.progress import progress
-from .._core.warn import held_warnings, warn
+from .._core.warn import held_warnings, release, warn
 from .._havok import HAVOKModel
 from .._input import Record, check_plausible, read_record, require_length, split_columns
 from .._numerics.arrays import ComplexArray, FloatArray
@@ -194,9 +194,7 @@ def _given_dt(dt: float | None, model: HAVOKModel | None) -> float | None:
 
 
 def _check_excitation(excitation: object, forces: list[int]) -> None:
-    options = ("auto", *get_args(Excitation))
-    if not is_option(excitation, options):
-        refuse("excitation", excitation, *map(repr, options))
+    check_option("excitation", excitation, ("auto", *get_args(Excitation)))
     if excitation == "measured" and not forces:
         raise ValueError("excitation='measured' needs controls: the forces' columns.")
     if excitation in ("free", "ambient") and forces:
@@ -235,8 +233,7 @@ def _ambient(
 
 def _released(modes: Modes, held: list[Warning]) -> Modes:
     """Return a result that was only tried at first, and give its warnings."""
-    for each in held:
-        warn(str(each), type(each))
+    release(held)
     return modes
 
 

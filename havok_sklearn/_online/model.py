@@ -1,6 +1,5 @@
 """Online time-delay dynamic mode decomposition."""
 
-from collections.abc import Hashable
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -28,6 +27,7 @@ from .._input import (
     Record,
     check_plausible,
     frame_after,
+    labels_of,
     read_record,
     read_target,
     require_length,
@@ -394,8 +394,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         learner = self._find_dynamics()
         model = learner.coefficients()
         A, _, C, _ = state_space(model)
-        labels = self._layout["labels"]
-        channels: list[Hashable] = [labels[j] if labels else j for j in self._states]
+        channels = labels_of(self._layout, self._states) or self._states
         moments = state_moments(learner.stream, model)
         return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 

@@ -29,6 +29,7 @@ from .._input import (
     Record,
     check_plausible,
     frame_after,
+    labels_of,
     read_future_controls,
     read_record,
     read_target,
@@ -305,23 +306,11 @@ class DelaySINDy(DynamicalModel):
         """
         check_is_fitted(self)
         n_steps = check_n_steps(n_steps, self.n_features_in_)
-        history = self._tail
-        layout = self._layout
-        cut_short = True
-        if X is not None:
-            record = self._read(X)
-            history = record.tail[-self.n_delays_ :]
-            cut_short = len(record.tail) < len(record.recordings[-1])
-            layout = record.layout
-        if not len(history):
-            raise ValueError(
-                "The last row of X is a gap, so there is no state to forecast from. "
-                "Pass X up to its last complete row."
-            )
+        history, layout, cut_short = self._origin(X, self._tail, self._layout)
+        history = history[-self.n_delays_ :]
         if cut_short:
             checks.check_history(len(history), self.n_delays_)
-        known = self._layout["labels"]
-        labels = [known[j] for j in self._controls if known]
+        labels = labels_of(self._layout, self._controls)
         last = history[-1, self._controls]
         plan = read_future_controls(controls, n_steps, last, labels, layout, self.dt_)
         rows = self._runner.forecasts([history], plan[np.newaxis])[0]
@@ -377,8 +366,7 @@ class DelaySINDy(DynamicalModel):
         checks.check_equilibrium(drift)
         n_states = len(self._states)
         C = np.eye(len(A))[-n_states:] * self._map.scale[self._states, np.newaxis]
-        labels = self._layout["labels"]
-        channels = [labels[j] if labels else j for j in self._states]
+        channels = labels_of(self._layout, self._states) or self._states
         return modes_of_model(A, C, self._moments, dt=self.dt_, channels=channels)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import FloatArray, IntArray, spread_evenly
 from ..linalg import power_of_two
 from .products import (
     FEW_CHANNELS,
@@ -193,12 +193,7 @@ class Hankel:
         They are evenly but not periodically spread, so no tone can hide between them.
         """
         room = np.maximum(self.counts - reach, 0)
-        total = int(room.sum())
-        picks = np.arange(min(total, count))
-        if total > count:
-            golden = np.arange(count) * 0.6180339887498949 % 1
-            picks = np.sort((golden * total).astype(np.intp))
-            picks = picks[np.append(True, picks[1:] > picks[:-1])]
+        picks = spread_evenly(int(room.sum()), count)
         owners = np.searchsorted(np.cumsum(room), picks, side="right")
         skipped = self.counts - room
         return picks + (np.cumsum(skipped) - skipped)[owners]

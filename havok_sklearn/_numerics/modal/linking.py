@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from ..arrays import ComplexArray, FloatArray, IntArray
+from .clusters import likeness
 
 # Modes further apart than this are never one. It allows a step of 28% in frequency,
 # which is a loss of 40% of the stiffness, but no orthogonal shapes.
@@ -22,11 +23,7 @@ class Sighting(NamedTuple):
 
 def distances(a: Sighting, b: Sighting) -> FloatArray:
     """Return the relative change in frequency plus half of 1 − MAC, for each pair."""
-    first, second = (
-        each.shape / np.linalg.norm(each.shape, axis=1, keepdims=True)
-        for each in (a, b)
-    )
-    unlike = 1 - abs(first.conj() @ second.T) ** 2
+    unlike = 1 - likeness(a.shape, b.shape)
     return abs(np.log(a.frequency[:, np.newaxis] / b.frequency)) + unlike / 2
 
 
