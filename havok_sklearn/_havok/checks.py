@@ -41,6 +41,7 @@ def check_fit(
 ) -> None:
     """Warn of all that the record of a finished fit fails to support."""
     order = design.order
+    dt = work.record.dt or 1.0
     choice = design.choice if settings.rank == "auto" else None
     is_random = design.choice is not None and design.choice.kind == "random"
     n_delays = coordinates.differences.hankel.n_delays
@@ -50,20 +51,20 @@ def check_fit(
         _check_spikes(work.sound.spikes)
         _check_start(choice)
         if settings.n_delays != "auto" and order.n_signal and not order.n_forcing:
-            _check_window(work.confirmed(settings), design, work.record.dt or 1.0)
+            _check_window(work.confirmed(settings), design, dt)
     if work.controls:
         _check_excitation(coordinates.excited)
         if choice:
             _check_free_run(
                 choice, has_gaps=len(work.record.segments) > len(work.record.recordings)
             )
-            _check_held_by_feedback(design, dynamics, work.record.dt or 1.0)
+            _check_held_by_feedback(design, dynamics, dt)
     elif order.n_signal:
         check_starts_after_impact(work.record)
         if choice and is_random:
-            _check_resonances(design, coordinates, dynamics, work.record.dt or 1.0)
+            _check_resonances(design, coordinates, dynamics, dt)
         elif order.n_signal >= order.n_states and not is_random:
-            _check_continuous(dynamics, work.record.dt or 1.0)
+            _check_continuous(dynamics, dt)
 
 
 def _check_spikes(rows: list[int]) -> None:

@@ -94,7 +94,7 @@ def chosen_order(
 
 def signal_rank(decomposition: Decomposition, most: int) -> int:
     """Return how many of `most` coordinates stand out from the noise."""
-    return _given(decomposition, most, 0).n_signal
+    return _signal(decomposition, decomposition.svd.leading(most), most)[0]
 
 
 def chain_length(decomposition: Decomposition) -> int:
@@ -117,8 +117,10 @@ def falls_without_end(decomposition: Decomposition, rank: int = 1) -> bool:
     return bool(min(last, spectrum.values[-1] / 10) < DEPTH * spectrum.values[0])
 
 
-def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order:
-    spectrum = decomposition.svd.leading(asked)
+def _signal(
+    decomposition: Decomposition, spectrum: Spectrum, asked: int
+) -> tuple[int, int, float]:
+    """Return how many of `asked` coordinates are signal and alive, and the noise."""
     supported = supported_rank(spectrum, decomposition.rounding)
     signal = _confirmed(decomposition, spectrum, supported)
     # One value alone is no noise floor.
@@ -126,8 +128,13 @@ def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order
         asked if signal.rank >= spectrum.size - 1 > 0 else min(signal.rank, asked)
     )
     n_alive = _alive(decomposition, spectrum, min(asked, spectrum.size))
-    n_signal = min(n_signal, n_alive)
-    closed = _is_closed(decomposition, spectrum, n_signal, signal.noise)
+    return min(n_signal, n_alive), n_alive, signal.noise
+
+
+def _given(decomposition: Decomposition, asked: int, given: int | None) -> Order:
+    spectrum = decomposition.svd.leading(asked)
+    n_signal, n_alive, noise = _signal(decomposition, spectrum, asked)
+    closed = _is_closed(decomposition, spectrum, n_signal, noise)
     n_forcing = int(n_signal > 1 and not closed) if given is None else given
     n_forcing *= n_alive > 0
     rank = min(asked, n_alive + n_forcing, spectrum.size)
