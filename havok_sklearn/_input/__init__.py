@@ -9,11 +9,13 @@ from .frames import Layout, frame_after, labels_of, take_rows
 from .mistakes import check_plausible, check_starts_after_impact, require_length
 from .reading import read_record, read_target
 from .record import Record
+from .samples import as_row
 from .values import read_table, to_float
 
 __all__ = [
     "Layout",
     "Record",
+    "as_row",
     "check_plausible",
     "check_starts_after_impact",
     "frame_after",

@@ -5,8 +5,6 @@ pandas is imported late, since only its own indexes come here.
 """
 
 import datetime
-from collections.abc import Iterator
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,19 +15,20 @@ from .._numerics.arrays import IntArray
 # alias such as "C", that holds holidays, and means the same in every pandas.
 Rule: TypeAlias = tuple[str, int, dict[str, Any]]
 
-_DAY = 86400.0
-# No step of a calendar is shorter than a business hour.
-SHORTEST_STEP = 3600.0
-_WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
+# In seconds. No step of a calendar is shorter than a business hour.
+HOUR = 3600.0
+DAY = 24 * HOUR
+# In days, from the last business day of one month to that of the next.
+_SHORTEST_MONTH = 26
 # Stamps that an offset must fit before its whole grid is made: three working weeks.
 _PROBE = 15
 
 
 def is_calendar(offset: Any) -> bool:
-    """Tell a step of the calendar from a fixed time, and from None."""
-    offsets = import_module("pandas").offsets
-    fixed = isinstance(offset, offsets.Tick) and not isinstance(offset, offsets.Day)
-    return offset is not None and not fixed
+    """Tell a step of the calendar from a fixed time."""
+    from pandas import offsets
+
+    return isinstance(offset, offsets.Day) or not isinstance(offset, offsets.Tick)
 
 
 def to_rule(offset: Any) -> Rule:
@@ -44,31 +43,33 @@ def to_rule(offset: Any) -> Rule:
 
 def to_offset(rule: Rule) -> Any:
     """Return the offset that `to_rule` stored."""
+    from pandas import offsets
+
     name, n, arguments = rule
-    return getattr(import_module("pandas").offsets, name)(n, **arguments)
+    return getattr(offsets, name)(n, **arguments)
 
 
 def mean_seconds(offset: Any) -> float:
     """Return the usual length of a step; closed hours and days don't count."""
-    pandas = import_module("pandas")
-    if isinstance(offset, pandas.offsets.BusinessHour):
-        return SHORTEST_STEP * offset.n
-    if isinstance(offset, pandas.offsets.BusinessDay | pandas.offsets.Day):
-        return _DAY * offset.n
+    import pandas as pd
+
+    if isinstance(offset, pd.offsets.BusinessHour):
+        return HOUR * offset.n
+    if isinstance(offset, pd.offsets.BusinessDay):
+        return DAY * offset.n
     # 48 months, quarters or years span whole cycles of leap years.
-    start = pandas.Timestamp("2001-01-01").as_unit("s") + offset.base
-    return (start + 48 * offset.base - start).total_seconds() / 48 * offset.n
+    start, count = pd.Timestamp("2001-01-01").as_unit("s") + offset.base, 48
+    step = (start + count * offset.base - start) / count
+    return step / pd.Timedelta(seconds=1) * offset.n
 
 
 def count_steps(stamps: Any, offset: Any) -> IntArray | None:
     """Return the steps from the first stamp to each, or None if one is off the grid."""
+    import pandas as pd
+
     if not all(map(offset.is_on_offset, stamps[:_PROBE])):
         return None
-    if len(stamps) == 1:
-        return np.zeros(1, dtype=np.intp)
-    grid = import_module("pandas").date_range(
-        stamps[0], stamps[-1], freq=offset, unit=stamps.unit
-    )
+    grid = pd.date_range(stamps[0], stamps[-1], freq=offset, unit=stamps.unit)
     numbers = grid.get_indexer(stamps)
     return numbers if numbers[0] == 0 and (np.diff(numbers) > 0).all() else None
 
@@ -78,49 +79,42 @@ def find_calendar(stamps: Any) -> tuple[Any, IntArray] | None:
 
     ``pandas.infer_freq`` gives up at the first hole.
     """
-    best = None
+    found = []
     for base in _candidates(stamps):
         numbers = count_steps(stamps, base)
-        if numbers is None:
-            continue
-        multiple = int(np.diff(numbers).min())
-        if (numbers % multiple).any():
-            continue
-        if best is None or numbers[-1] // multiple < best[1][-1]:
-            best = base * multiple, numbers // multiple
-        if best[1][-1] == len(stamps) - 1:
-            break
-    return best
+        if numbers is not None and np.gcd.reduce(numbers) in np.diff(numbers):
+            multiple = int(np.diff(numbers).min())
+            found.append((base * multiple, numbers // multiple))
+    return min(found, key=lambda calendar: calendar[1][-1], default=None)
 
 
-def _candidates(stamps: Any) -> Iterator[Any]:
-    """Yield offsets, the likelier first. Weeks, quarters and years are multiples."""
-    offsets = import_module("pandas").offsets
-    first = stamps[0]
+def _candidates(stamps: Any) -> list[Any]:
+    """Return offsets, the likelier first. Weeks, quarters and years are multiples."""
+    from pandas import offsets
+
     days = np.diff(stamps.to_numpy()) / np.timedelta64(1, "D")
-    shortest = days.min()
-    if shortest < 1:
-        if days.max() >= 17 / 24:  # from the last of the hours 9 to 17 to the first
-            yield offsets.BusinessHour()
-        return
-    monthly = shortest >= 26  # from one last business day to the next
-    if monthly:
-        yield from (offsets.MonthBegin(), offsets.MonthEnd())
-        if first.day <= 28:
-            yield offsets.DateOffset(months=1)
-        yield from (offsets.BusinessMonthBegin(), offsets.BusinessMonthEnd())
-    yield from (offsets.Day(), offsets.BusinessDay())
-    if monthly:
-        if first.day <= 28:
-            yield offsets.WeekOfMonth(
-                week=(first.day - 1) // 7, weekday=first.weekday()
-            )
-        yield offsets.LastWeekOfMonth(weekday=first.weekday())
-    if shortest >= 13:
-        yield from (offsets.SemiMonthBegin(), offsets.SemiMonthEnd())
-    open_days = np.unique(stamps.day_of_week)
-    if len(stamps) >= _PROBE and len(open_days) in (5, 6):
-        yield offsets.CustomBusinessDay(weekmask=" ".join(_WEEKDAYS[open_days]))
+    if days.min() < 1:
+        # A night lasts from the last of the hours 9 to 17 to the first.
+        return [offsets.BusinessHour()] if days.max() * DAY >= 17 * HOUR else []
+    monthly = days.min() >= _SHORTEST_MONTH
+    week, weekday = (stamps[0].day - 1) // 7, stamps[0].weekday()
+    weekmask = "".join(np.where(np.isin(range(7), stamps.day_of_week), "1", "0"))
+    unusual_week = weekmask.count("0") in (1, 2) and weekmask != "1111100"
+    table = [
+        (monthly, offsets.MonthBegin()),
+        (monthly, offsets.MonthEnd()),
+        (monthly and week < 4, offsets.DateOffset(months=1)),
+        (monthly, offsets.BusinessMonthBegin()),
+        (monthly, offsets.BusinessMonthEnd()),
+        (True, offsets.Day()),
+        (True, offsets.BusinessDay()),
+        (monthly, offsets.WeekOfMonth(week=min(week, 3), weekday=weekday)),
+        (monthly, offsets.LastWeekOfMonth(weekday=weekday)),
+        (days.min() >= _SHORTEST_MONTH / 2, offsets.SemiMonthBegin()),
+        (days.min() >= _SHORTEST_MONTH / 2, offsets.SemiMonthEnd()),
+        (unusual_week and len(stamps) >= _PROBE, offsets.CDay(weekmask=weekmask)),
+    ]
+    return [offset for is_possible, offset in table if is_possible]
 
 
 def _plain(value: Any) -> Any:

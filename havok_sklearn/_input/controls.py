@@ -75,15 +75,13 @@ def read_future_controls(
         row = np.argwhere(np.isnan(values))[0, 0]
         raise ValueError(f"controls contains NaN at row {row}; a plan has no gaps.")
     if layout and layout["index"] and library_of(controls) == "pandas":
-        _check_stamps(controls.index, layout["index"], dt)
+        _check_stamps(controls.index.get_level_values(-1), current(layout["index"]), dt)
     return values
 
 
 @kept_filters()
 def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
     """Warn of a plan that is stamped for other rows than those of the forecast."""
-    end = current(end)
-    index = index.get_level_values(-1)
     try:
         stamps = None if index.hasnans else read_stamps(index, "controls")
     except ValueError:
@@ -96,22 +94,18 @@ def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
     numbered = kind == "i" and np.array_equal(stamps.values, np.arange(len(index)))
     if numbered or (end["kind"] == "i" and kind != "i"):
         return
-    row = 0
-    if kind == end["kind"]:
-        due = stamps_after(end, range(1, len(index) + 1), dt)
-        leeway = max(end["step"] or dt, end.get("resolution", 0.0))
-        # A stamp may jitter, but not as far as the next row.
-        wrong = np.abs(elapsed(stamps.values, due)) > 0.75 * leeway
-        if not wrong.any():
-            return
+    due = stamps_after(end, range(1, len(index) + 1), dt)
+    # A stamp may jitter, but not as far as the next row.
+    leeway = 0.75 * max(end["step"] or dt, end.get("resolution", 0.0))
+    wrong = kind != end["kind"] or np.abs(elapsed(stamps.values, due)) > leeway
+    if np.any(wrong):
         row = int(np.argmax(wrong))
-    due = index_after(end, row + 1, dt).get_level_values(-1)
-    warn(
-        f"Row {row} of controls is stamped {index[row]}, but that row of the forecast "
-        f"is {due[row]}. The plan is used row by row; if that is meant, pass "
-        "controls.to_numpy().",
-        InputWarning,
-    )
+        warn(
+            f"Row {row} of controls is stamped {index[row]}, but that row of the "
+            f"forecast is {index_after(end, row + 1, dt).get_level_values(-1)[row]}. "
+            "The plan is used row by row; if that is meant, pass controls.to_numpy().",
+            InputWarning,
+        )
 
 
 def _position(column: Any, controls: Any, n_channels: int, labels: list[Any]) -> int:

@@ -1,6 +1,7 @@
 """Records that are too short, or that look like a mistake."""
 
 import re
+import reprlib
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +17,9 @@ _TIME_NAME = re.compile(
     r"|(time(s|stamp)?|datetime|elapsed|sec(onds)?)(?![a-z])))"
 )
 # Fewer rows hold no more than one oscillation with its noise: they are no record.
-_FEWEST_SNAPSHOTS = 8
+FEWEST_ROWS = 8
+# So many rows or channels show what a long or wide record is like.
+PROBED = 256
 # Noise rises this many times in a row once in 20! tries.
 _FEWEST_TICKS = 20
 
@@ -84,7 +87,7 @@ def check_not_resampled(record: Record, target: Record) -> None:
 def check_starts_after_impact(record: Record) -> None:
     """Warn of a ring-down that was recorded from before its impact."""
     # An impact shows in any few hundred channels of a field.
-    x = max(record.segments, key=len)[:, :: record.n_channels // 256 + 1]
+    x = max(record.segments, key=len)[:, :: record.n_channels // PROBED + 1]
     x = x[: max(2**17 // x.shape[1], 4096)]
     size = np.abs(x - x[0]).max(axis=1)
     peak = size.max()
@@ -117,8 +120,7 @@ def _mend_gaps(record: Record) -> str:
     blamed = np.flatnonzero(missing > max(0.5, np.min(missing))).tolist()
     if not blamed:
         return "Interpolate short gaps, or drop the index if its skips are no gaps."
-    labels = (record.labels(blamed) or blamed)[:5]
-    named = ", ".join(map(repr, labels)) + ", ..." * (len(blamed) > 5)
+    named = reprlib.repr(record.labels(blamed) or blamed)[1:-1]
     if np.all(missing[blamed] == 1):
         return f"Drop the empty column(s) {named}: X.dropna(axis=1, how='all')."
     return (
@@ -137,32 +139,26 @@ def _check_not_transposed(record: Record) -> None:
         "channels × time. Rows are time here: pass the transpose, X.T, or for several "
         "recordings a list of 2-D arrays."
     )
-    if n_rows < _FEWEST_SNAPSHOTS and not record.several:
+    if n_rows < FEWEST_ROWS and not record.several:
         raise ValueError(message)
-    if not record.segments:
-        return
-    x = max(record.segments, key=len)
-    if len(x) >= 2 * _FEWEST_SNAPSHOTS:
+    x = max(record.segments, key=len, default=np.empty((0, 0)))
+    if len(x) >= 2 * FEWEST_ROWS:
         # A field is smooth both ways, so only rows that follow no law give it away.
-        down = _unpredictable_share(x[:256, :: max(record.n_channels // 64, 1)])
-        if down < 0.25 or _unpredictable_share(x[:16, :1024].T) > down / 2:
-            return
-    elif record.n_rows >= 2 * _FEWEST_SNAPSHOTS:
-        return
-    warn(message, InputWarning)
+        down = _unpredictable_share(x[:PROBED, :: max(record.n_channels // 64, 1)])
+        if down >= 0.25 and _unpredictable_share(x[:16, :1024].T) <= down / 2:
+            warn(message, InputWarning)
+    elif len(x) and record.n_rows < 2 * FEWEST_ROWS:
+        warn(message, InputWarning)
 
 
 def _unpredictable_share(x: FloatArray) -> float:
     """Return the share of variance that one autoregression down all columns leaves."""
     x = x - x.mean(axis=0)
-    if not x.any():
-        return 0.0
-    order = min(len(x) // 3, 12)
-    windows = sliding_window_view(x / np.abs(x).max(), order + 1, axis=0)
-    rows = windows.reshape(-1, order + 1)
-    gram = rows.T @ rows
-    weights = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1])[0]
-    return float(1 - weights @ gram[:-1, -1] / (gram[-1, -1] or 1.0))
+    span = min(len(x) // 3, 12) + 1
+    windows = sliding_window_view(x / (np.abs(x).max() or 1.0), span, axis=0)
+    past, newest = np.hsplit(windows.reshape(-1, span), [-1])
+    left = newest - past @ np.linalg.lstsq(past, newest)[0]
+    return float(np.sum(left**2) / (np.sum(newest**2) or 1.0))
 
 
 def _check_no_time_column(record: Record) -> None:

@@ -10,15 +10,12 @@ from .._core.warn import warn
 from .._numerics.arrays import FloatArray, IntArray
 from ..exceptions import InputWarning
 from . import frames
-from .mistakes import check_not_resampled
+from .mistakes import FEWEST_ROWS, PROBED, check_not_resampled
 from .panels import Part, recordings_in
 from .record import Record
 from .timebase import FEW_STAMPS
 from .timeline import Timeline, read_index
 from .values import surely_finite, to_float
-
-# Shorter arrays hold no oscillation, so they can only be rows.
-_SHORTEST_RECORDING = 8
 
 
 def read_record(
@@ -28,62 +25,55 @@ def read_record(
     name: str = "X",
     timed: bool = True,
     like: frames.Layout | None = None,
+    listed: bool = False,
 ) -> Record:
     """Read one recording, a list of them or a panel.
 
     A time index must agree with `dt`, where that is given. `like` is the layout that a
     fitted model has seen, whose step and calendar serve an index of a few rows. With
-    ``timed=False`` the index is ignored.
+    ``timed=False`` the index is ignored. A `listed` X holds recordings, whatever their
+    shapes.
     """
-    listed = _is_list_of_recordings(X)
+    listed = listed or _is_list_of_recordings(X)
     given = list(X) if listed else [X]
-    known = like["index"] if like else None
-    sources: list[Any] = []
-    recordings: list[FloatArray] = []
-    timelines: list[Timeline] = []
-    picked: list[IntArray | range] = []
-    n_given = 0
+    parts: list[Part] = []
+    rows = range(0)
     for number, source in enumerate(given):
         label = f"{name}[{number}]" if listed else name
         values = to_float(source, label)
-        flat = values.ndim == 1
-        values = values.reshape(len(values), -1)
-        if number:
-            _check_alike(given[0], recordings[0], source, values, label)
+        rows = range(rows.stop, rows.stop + len(values))
+        whole = Part(source, values.reshape(len(values), -1), label, rows)
+        if parts:
+            _check_alike(parts[0], whole)
         indexed = timed and frames.library_of(source) == "pandas"
-        parts = recordings_in(source, values, label) if indexed else None
-        for part in parts or [Part(source, values, label, range(len(values)))]:
-            timeline = Timeline()
-            if indexed:
-                index = part.source.index
-                timeline = read_index(index, part.values, part.name, dt, known)
-                dt = dt or timeline.dt
-                if not like and len(index) >= FEW_STAMPS:
-                    known = timeline.end
-            sources.append(part.source)
-            recordings.append(part.values)
-            timelines.append(timeline)
-            picked.append(_shifted(part.rows, n_given))
-        n_given += len(values)
+        parts += recordings_in(whole) if indexed else [whole]
     if timed and like is None and not listed:
-        _warn_of_listed_rows(X, recordings[0], name)
+        _warn_of_listed_rows(X, parts[0].values, name)
 
+    known = like["index"] if like else None
+    timelines = [Timeline()] * len(parts)
+    for number, (source, table, label, _) in enumerate(parts):
+        if timed and frames.library_of(source) == "pandas":
+            timelines[number] = read_index(source.index, table, label, dt, known)
+            dt = dt or timelines[number].dt
+            if not like and len(table) >= FEW_STAMPS:
+                known = timelines[number].end
+
+    sources, recordings, _, picked = map(list, zip(*parts, strict=True))
     offsets = accumulate(map(len, recordings), initial=0)
     segments = {
-        offset + start: values[start:stop]
-        for values, timeline, offset in zip(
-            recordings, timelines, offsets, strict=False
-        )
-        for start, stop in _stretches(values, timeline.spacing.breaks)
+        offset + start: table[start:stop]
+        for table, timeline, offset in zip(recordings, timelines, offsets, strict=False)
+        for start, stop in _stretches(table, timeline.spacing.breaks)
     }
-    rearranged = not all(isinstance(rows, range) for rows in picked)
+    rearranged = not all(isinstance(each, range) for each in picked)
     return Record(
         sources=sources,
         recordings=recordings,
         segments=list(segments.values()),
         starts=list(segments),
         dt=dt,
-        layout=frames.describe(given[-1], flat, timelines[-1].end),
+        layout=frames.describe(given[-1], values.ndim == 1, timelines[-1].end),
         timelines=timelines,
         given=given,
         listed=listed,
@@ -96,15 +86,14 @@ def read_target(y: Any, record: Record, *, timed: bool = True) -> Record:
 
     With ``timed=False`` the rows are a table's, and may come in any order.
     """
-    if _holds_targets_of_recordings(y, record):
-        y = _Recordings(y)
-    target = read_record(y, name="y", timed=False)
+    listed = _holds_targets_of_recordings(y, record)
+    target = read_record(y, name="y", timed=False, listed=listed)
     if timed:
         check_not_resampled(record, target)
     ours = [len(each) for each in record.recordings]
     given = ours if record.origins is None else [len(each) for each in record.given]
     theirs = [len(each) for each in target.recordings]
-    if theirs == ours and (target.listed or record.origins is None):
+    if theirs == ours and target.listed:
         return target
     if sum(theirs) != sum(given) or (
         record.several and target.listed and theirs != given
@@ -120,25 +109,16 @@ def read_target(y: Any, record: Record, *, timed: bool = True) -> Record:
     return replace(selected, layout=target.layout)
 
 
-class _Recordings(list[Any]):
-    """A list that is known to hold recordings, whatever their shapes."""
-
-
 def _is_list_of_recordings(X: Any) -> bool:
     """Tell recordings from rows: equally long 1-D arrays in a list are rows."""
     if not isinstance(X, list | tuple) or not X:
         return False
     first = X[0]
-    if isinstance(X, _Recordings) or frames.library_of(first):
-        return True
     if isinstance(first, np.ndarray):
         ragged = first.ndim == 1 and any(np.shape(x) != first.shape for x in X)
         return first.ndim == 2 or ragged
-    return isinstance(first, list | tuple) and bool(first) and np.ndim(first[0]) == 1
-
-
-def _shifted(rows: IntArray | range, by: int) -> IntArray | range:
-    return range(by, by + len(rows)) if isinstance(rows, range) else rows + by
+    nested = isinstance(first, list | tuple) and bool(first) and np.ndim(first[0]) == 1
+    return nested or frames.library_of(first) is not None
 
 
 def _holds_targets_of_recordings(y: Any, record: Record) -> bool:
@@ -153,12 +133,11 @@ def _holds_targets_of_recordings(y: Any, record: Record) -> bool:
 
 def _warn_of_listed_rows(X: Any, values: FloatArray, name: str) -> None:
     """Warn of 1-D arrays in a list, which are rows, if they look like recordings."""
-    if not isinstance(X, list | tuple) or not isinstance(X[0], np.ndarray):
-        return
+    arrays = isinstance(X, list | tuple) and isinstance(X[0], np.ndarray)
     n_arrays, length = values.shape
-    if n_arrays == 1 or length < _SHORTEST_RECORDING:
+    if not arrays or n_arrays == 1 or length < FEWEST_ROWS:
         return
-    corner = values[:256, :256]
+    corner = values[:PROBED, :PROBED]
     across, along = (np.nansum(np.abs(np.diff(corner, axis=k))) for k in (0, 1))
     if length >= n_arrays or along < across / 2:
         warn(
@@ -170,20 +149,19 @@ def _warn_of_listed_rows(X: Any, values: FloatArray, name: str) -> None:
         )
 
 
-def _check_alike(
-    first: Any, first_values: FloatArray, other: Any, values: FloatArray, name: str
-) -> None:
-    if values.shape[1] != first_values.shape[1]:
+def _check_alike(first: Part, other: Part) -> None:
+    if other.values.shape[1] != first.values.shape[1]:
         raise ValueError(
             f"All recordings need the same channels, but the first has "
-            f"{first_values.shape[1]} and {name} has {values.shape[1]}."
+            f"{first.values.shape[1]} and {other.name} has {other.values.shape[1]}."
         )
-    if all(frames.library_of(each) and len(each.shape) == 2 for each in (first, other)):
-        ours, theirs = frames.column_labels(first), frames.column_labels(other)
+    both = first.source, other.source
+    if all(frames.library_of(each) and len(each.shape) == 2 for each in both):
+        ours, theirs = map(frames.column_labels, both)
         if ours != theirs:
             raise ValueError(
                 "All recordings need the same columns in the same order, but the "
-                f"first has {ours} and {name} has {theirs}."
+                f"first has {ours} and {other.name} has {theirs}."
             )
 
 

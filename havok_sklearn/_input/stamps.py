@@ -3,22 +3,17 @@
 pandas is imported late, since only its own indexes come here.
 """
 
-import datetime
 import re
+from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from .._core.filters import kept_filters
-from .calendars import Rule, to_offset
+from .calendars import DAY, HOUR, Rule, to_offset
 
-# Integers, floats, durations, dates and periods.
-Kind = Literal["i", "f", "m", "M", "p"]
-
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SHORTEST_DAY = 23 * 3600  # on which summer time begins
+_SECOND = np.timedelta64(1, "s")
 _ZONE_SUFFIX = r"(?:Z|[+-]\d\d:?\d\d)$"
 # What begins with a digit or holds a time of day or a year is meant as a stamp.
 _STAMP_LIKE = re.compile(r"^\W*\d|\d:\d\d|\b(19|20)\d\d\b")
@@ -31,7 +26,7 @@ class IndexEnd(TypedDict):
     """
 
     name: Any
-    kind: Kind
+    kind: Literal["i", "f", "m", "M", "p"]  # NumPy's, and "p" for periods
     last: Any  # a number; for dates and durations, ticks of `unit`, in UTC
     step: Any  # in seconds, or in ticks for "i" and "p"; None after a single stamp
     unit: NotRequired[str]  # of dates and durations; of periods, their frequency
@@ -51,7 +46,6 @@ class Stamps(NamedTuple):
     values: Any
     form: IndexEnd  # with nothing known yet of the step
     freq: Any = None
-    parsed: bool = False  # whether they came from text or other objects
 
 
 def plain_label(label: Any) -> Any:
@@ -67,30 +61,23 @@ def read_stamps(index: Any, name: str) -> Stamps | None:
 
     Raises ValueError for what looks like stamps, but can be read in no one way.
     """
-    pandas = import_module("pandas")
+    import pandas as pd
+
     dtype = index.dtype
-    label = plain_label(index.name)
-    if isinstance(dtype, pandas.CategoricalDtype):
+    kind = dtype.kind.replace("u", "i")
+    form = IndexEnd(name=plain_label(index.name), kind=kind, last=0, step=None)
+    if isinstance(dtype, pd.CategoricalDtype):
         return read_stamps(index.astype(dtype.categories.dtype), name)
-    if isinstance(dtype, pandas.PeriodDtype):
-        form = IndexEnd(name=label, kind="p", last=0, step=None, unit=index.freqstr)
-        return Stamps(index.asi8, form)
-    if dtype.kind not in "iufmM":
-        index = _parse(index, name)
-        stamps = None if index is None else read_stamps(index, name)
-        return stamps and stamps._replace(parsed=True)
-    form = IndexEnd(name=label, kind=dtype.kind.replace("u", "i"), last=0, step=None)
-    if not isinstance(dtype, np.dtype | pandas.DatetimeTZDtype):
+    if isinstance(dtype, pd.PeriodDtype):
+        return Stamps(index.asi8, form | {"kind": "p", "unit": index.freqstr})
+    if kind not in "ifmM":
+        return _read_text(index, name)
+    if not isinstance(dtype, np.dtype | pd.DatetimeTZDtype):
         form["dtype"] = str(dtype)
-    if dtype.kind in "iuf":
-        return Stamps(
-            index.to_numpy(np.float64 if dtype.kind == "f" else np.int64), form
-        )
-    index = (pandas.DatetimeIndex if dtype.kind == "M" else pandas.TimedeltaIndex)(
-        index
-    )
-    form["unit"] = index.unit
-    form["zone"] = _zone_name(index)
+    if kind in "if":
+        return Stamps(index.to_numpy(np.float64 if kind == "f" else np.int64), form)
+    index = pd.DatetimeIndex(index) if kind == "M" else pd.TimedeltaIndex(index)
+    form |= {"unit": index.unit, "zone": _zone_name(index)}
     return Stamps(from_stored(index.asi8, form), form, index.freq)
 
 
@@ -123,31 +110,30 @@ def elapsed(values: Any, origin: Any) -> Any:
     """Return the seconds from `origin` to each stamp; for integers, the ticks."""
     # Differences come first, in whole ticks: a float can't hold a date in nanoseconds.
     if values.dtype.kind in "mM":
-        return (values - origin) / np.timedelta64(1, "s")
+        return (values - origin) / _SECOND
     return (values - origin).astype(np.float64, copy=False)
 
 
 def local_times(values: Any, end: IndexEnd) -> Any:
     """Return dates in UTC as an index of the times that a local clock shows."""
-    index = import_module("pandas").DatetimeIndex(values)
-    zone = _zone(end)
-    if zone is None:
-        return index
-    return index.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    import pandas as pd
+
+    return pd.DatetimeIndex(values, tz="UTC").tz_convert(_zone(end)).tz_localize(None)
 
 
 def current(end: IndexEnd) -> IndexEnd:
     """Return an end of format 1, whose periods were text, in today's form."""
     if cast(str, end["kind"]) != "period":
         return end
-    last = import_module("pandas").Period(end["last"], freq=end["step"])
-    return IndexEnd(
-        name=end["name"],
-        kind="p",
-        last=last.ordinal,
-        step=last.freq.n,
-        unit=end["step"],
-    )
+    import pandas as pd
+
+    last = pd.Period(end["last"], freq=end["step"])
+    return end | {
+        "kind": "p",
+        "last": last.ordinal,
+        "step": last.freq.n,
+        "unit": end["step"],
+    }
 
 
 def stamps_after(end: IndexEnd, rows: range, dt: float) -> Any:
@@ -155,25 +141,24 @@ def stamps_after(end: IndexEnd, rows: range, dt: float) -> Any:
 
     `dt` is the step of a time index that was too short to have its own.
     """
-    last = from_stored([end["last"]], end)
     if "calendar" in end:
-        return _calendar_after(last, end, rows)
-    counted = end["kind"] in "ip"
-    ahead = np.arange(rows.start, rows.stop) * (end["step"] or (1 if counted else dt))
+        return _calendar_after(end, rows)
+    step = end["step"] or (1 if end["kind"] in "ip" else dt)
+    ahead = np.arange(rows.start, rows.stop) * step
     if end["kind"] == "f":
-        return last + ahead
-    ticks = np.rint(ahead * (1 if counted else _TICKS_PER_SECOND[end["unit"]]))
-    if end["last"] + ticks[-1] >= 2**63:
+        return end["last"] + ahead
+    if end["kind"] in "mM":
+        ahead = ahead * (_SECOND / np.timedelta64(1, cast(Any, end["unit"])))
+    if end["last"] + float(ahead[-1]) > np.iinfo(np.int64).max:
         raise ValueError(
             f"{len(rows)} more rows lie past the last stamp that the index can hold. "
             "Forecast fewer, or give the index a coarser unit with as_unit."
         )
-    return from_stored(end["last"] + ticks.astype(np.int64), end)
+    return from_stored(end["last"] + np.rint(ahead).astype(np.int64), end)
 
 
 def moved(end: IndexEnd, n_rows: int, dt: float) -> IndexEnd:
     """Return `end` as it is after `n_rows` more rows that came without stamps."""
-    end = current(end)
     last = stamps_after(end, range(n_rows, n_rows + 1), dt)
     return end | {"last": to_stored(last)[0], "recent": []}
 
@@ -181,48 +166,41 @@ def moved(end: IndexEnd, n_rows: int, dt: float) -> IndexEnd:
 @kept_filters()
 def index_after(end: IndexEnd, n_rows: int, dt: float) -> Any:
     """Return the index of the `n_rows` rows after `end`, of the kind that ended."""
-    pandas = import_module("pandas")
+    import pandas as pd
+
     end = current(end)
-    values = stamps_after(end, range(1, n_rows + 1), dt)
+    index = pd.Index(stamps_after(end, range(1, n_rows + 1), dt), name=end["name"])
     if end["kind"] == "p":
-        index = pandas.PeriodIndex.from_ordinals(values, freq=end["unit"])
-    else:
-        index = pandas.Index(values)
-    if (zone := _zone(end)) is not None:
-        index = index.tz_localize("UTC").tz_convert(zone)
+        index = pd.PeriodIndex.from_ordinals(index, freq=end["unit"], name=end["name"])
+    elif end["kind"] == "M":
+        index = index.tz_localize("UTC").tz_convert(_zone(end))
     if "freq" in end:
-        try:
+        with suppress(ValueError):  # a local time that a clock change skips
             index = type(index)(index, freq=to_offset(end["freq"]))
-        except ValueError:  # a local time that a clock change skips
-            index = type(index)(index)
-    if "dtype" in end:
-        index = index.astype(end["dtype"])
-    index = index.rename(end["name"])
+    index = index.astype(end.get("dtype", index.dtype))
     if "panel" not in end:
         return index
     names, keys = zip(*end["panel"], strict=True)
-    levels = [pandas.Index([key]).repeat(n_rows) for key in keys]
-    return pandas.MultiIndex.from_arrays([*levels, index], names=[*names, end["name"]])
+    levels = [pd.Index([key]).repeat(n_rows) for key in keys]
+    return pd.MultiIndex.from_arrays([*levels, index], names=[*names, end["name"]])
 
 
 @kept_filters()
-def _calendar_after(last: Any, end: IndexEnd, rows: range) -> Any:
+def _calendar_after(end: IndexEnd, rows: range) -> Any:
+    import pandas as pd
+
     offset = to_offset(end["calendar"])
-    start = local_times(last, end)[0] + rows.start * offset
-    local = import_module("pandas").date_range(
-        start, periods=len(rows), freq=offset, unit=end["unit"]
-    )
-    if (zone := _zone(end)) is not None:
-        summer = np.ones(len(local), dtype=bool)
-        local = local.tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")
-    return from_stored(local.asi8, end)
+    start = local_times(from_stored([end["last"]], end), end)[0] + rows.start * offset
+    local = pd.date_range(start, periods=len(rows), freq=offset, unit=end["unit"])
+    summer = np.ones(len(rows), dtype=bool)
+    dates = local.tz_localize(_zone(end), ambiguous=summer, nonexistent="shift_forward")
+    return from_stored(dates.asi8, end)
 
 
-def _zone(end: IndexEnd) -> Any:
+def _zone(end: IndexEnd) -> str | int | None:
+    """Return the time zone as pandas takes it."""
     zone = end.get("zone")
-    if zone is None or isinstance(zone, str):
-        return zone
-    return datetime.timezone(datetime.timedelta(seconds=zone))
+    return int(zone) if isinstance(zone, float) else zone
 
 
 def _zone_name(index: Any) -> str | float | None:
@@ -236,24 +214,24 @@ def _zone_name(index: Any) -> str | float | None:
     return name or index[-1].utcoffset().total_seconds()
 
 
-def _parse(index: Any, name: str) -> Any:
-    """Return an index of text or objects as numbers or times; None for labels."""
-    pandas = import_module("pandas")
+def _read_text(index: Any, name: str) -> Stamps | None:
+    """Read an index of text or objects as numbers or times; None for labels."""
+    import pandas as pd
+
     # A file's titles and totals stand at its ends, so the middle shows what is meant.
     middle = index[len(index) // 2]
-    if isinstance(middle, tuple) or not _STAMP_LIKE.search(str(middle)):
-        return None
-    text = pandas.Index(index.to_numpy(dtype=object).astype(str), name=index.name)
-    text = text.str.strip()
     sample = str(middle).strip()
+    if isinstance(middle, tuple) or not _STAMP_LIKE.search(sample):
+        return None
+    text = pd.Index(index.to_numpy(object).astype(str), name=index.name).str.strip()
     if re.match(r"\d{4}[-/]\d\d", sample):
         parsed = _parse_dates(text, sample)
     elif re.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?", sample):
-        parsed = pandas.to_timedelta(text, errors="coerce")
+        parsed = pd.to_timedelta(text, errors="coerce")
     else:
-        parsed = pandas.to_numeric(text, errors="coerce")
+        parsed = pd.to_numeric(text, errors="coerce")
     if not parsed.hasnans:
-        return parsed
+        return read_stamps(parsed, name)
     row = int(np.argmax(parsed.isna()))
     if re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", text[row]):
         mend = "That is a decimal comma: read the file with decimal=','."
@@ -269,13 +247,15 @@ def _parse(index: Any, name: str) -> Any:
 
 def _parse_dates(text: Any, sample: str) -> Any:
     """Parse ISO 8601, whose offset from UTC may change with summer time."""
-    pandas = import_module("pandas")
-    parse = partial(pandas.to_datetime, format="ISO8601", errors="coerce", utc=True)
+    import pandas as pd
+
+    parse = partial(pd.to_datetime, format="ISO8601", errors="coerce", utc=True)
     stamps = parse(text)
     if stamps.hasnans or ":" not in sample or not re.search(_ZONE_SUFFIX, sample):
         return stamps.tz_localize(None)
-    zone = pandas.Timestamp(text[-1]).tzinfo
-    if len(text) > 1 and (stamps[1] - stamps[0]).total_seconds() >= _SHORTEST_DAY:
+    zone = pd.Timestamp(text[-1]).tzinfo
+    # Days keep their local times. That on which summer time begins lacks an hour.
+    if len(text) > 1 and (stamps[1] - stamps[0]).total_seconds() >= DAY - HOUR:
         local = parse(text.str.replace(_ZONE_SUFFIX, "", regex=True))
         return local.tz_localize(None).tz_localize(zone)
     return stamps.tz_convert(zone)

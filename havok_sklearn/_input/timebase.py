@@ -10,19 +10,16 @@ from ..exceptions import InputWarning
 
 # Fewer stamps show no rate of their own: one pause or late stamp would mislead.
 FEW_STAMPS = 16
-# A step this long skips a sample, however much the clock jitters.
-_LONG_STEP = 1.9
+# A longer step skips a sample: the first on an even clock, the second on any.
+_SKIP, _SURE_SKIP = 1.5, 1.9
+# A step within this share of the usual one is a usual step, but for jitter.
+JITTER = 0.3
 # Stamps whose resolution is this many steps must repeat every twenty rows or so.
 COARSE = 1.05
 # Two sampling intervals that differ by less than this share are the same.
 _SAME_DT = 0.01
 # What has happened this often is a pattern, and no accident.
 _OFTEN = 8
-_INTERPOLATE = "Interpolate the record at an even rate."
-_THINNED = (
-    "A splitter that picks rows at random, such as KFold(shuffle=True), does that: "
-    "use TimeSeriesSplit, or split by recording."
-)
 
 
 class Spacing(NamedTuple):
@@ -42,22 +39,20 @@ def same_dt(first: float, second: float) -> bool:
 
 def usual_step(times: FloatArray) -> float:
     """Return the median step; of two in the middle, the one that is no hole."""
-    steps = np.diff(times)
-    middle = (len(steps) - 1) // 2
-    return float(np.partition(steps, middle)[middle])
+    return float(np.quantile(np.diff(times), 0.5, method="lower"))
 
 
 def long_step(steps: FloatArray) -> float:
     """Return the step that skips a sample, among `steps` given in usual steps."""
     # 1.5 median deviations are a standard one, and a hole lies within four of those.
     jitter = 1.5 * np.median(np.abs(steps - 1)) if len(steps) > 1 else 0.0
-    return float(np.clip(2 - 4 * jitter, 1.5, _LONG_STEP))
+    return float(np.clip(2 - 4 * jitter, _SKIP, _SURE_SKIP))
 
 
-def check_order(times: FloatArray, what: str, unit: str, *, repeats: bool) -> None:
-    """Refuse times that go backward, or that stand still unless they may."""
+def check_order(times: FloatArray, what: str, unit: str) -> None:
+    """Refuse times that go backward. Only those with a `unit` may be rounded alike."""
     steps = np.diff(times)
-    faults = steps < 0 if repeats else steps <= 0
+    faults = steps < 0 if unit else steps <= 0
     if not faults.any():
         return
     row = int(np.argmax(faults))
@@ -98,20 +93,22 @@ def read_clock(
     steps = np.diff(times)
     if len(steps) == 0:
         return Spacing()
+    mean = (times[-1] - times[0]) / len(steps)
     if not expected and np.ptp(steps) <= 1e-9 * steps[0]:
-        return Spacing(_tidy((times[-1] - times[0]) / len(steps)))
+        return Spacing(_tidy(mean))
     usual = usual_step(times)
     # Jitter doesn't halve the median: if it is that short, `expected` spans a hole.
     if expected and usual > 0.6 * expected:
         usual = expected
     _check_not_sparse(steps, what)
-    dropped = _dropped(steps / usual, np.diff(history) / usual)
+    # A late stamp makes a long step too, but then the next one catches up.
+    caught_up = steps + np.append(steps[1:], usual) < (2 + JITTER) * usual
+    dropped = (steps / usual > long_step(np.diff(history) / usual)) & ~caught_up
     if dropped.all():
         return _spacing(None, steps / usual, dropped)
     step = _fit_line(times, dropped)[0]
     fault = _unevenness(steps, step, dropped, unit)
     regular = not fault and _recurs(dropped) and steps.max() < 2.5 * step
-    mean = (times[-1] - times[0]) / len(steps)
     # A known step settles whether long steps are holes or rounding.
     settled = dt and not same_dt(step, dt) and abs(mean - dt) < abs(step - dt)
     if settled or ((fault or dropped.sum() >= _OFTEN) and not regular):
@@ -119,13 +116,20 @@ def read_clock(
         slope, residual = _fit_line(times, np.zeros_like(dropped))
         if len(times) >= FEW_STAMPS and np.ptp(residual) < slope:
             return Spacing(slope, lateness=float(residual[-1]))
-    whole = _multiples(steps, usual)
-    thinned = whole and _warn_if_thinned(steps / usual, what)
+    thinned = _warn_if_thinned(steps / usual, what)
     if regular and not same_dt(mean, step):
-        _warn_of_regular_skips(what, unit, step, mean, len(steps) / dropped.sum())
+        rate = f"the rate is {1 / mean:.4g} Hz: drop the index, and pass dt={mean:.6g}"
+        warn(
+            f"{what} skips a step of {step:g}{unit} every "
+            f"{len(steps) / dropped.sum():.3g} rows, which is read as dropped samples. "
+            f"If instead its stamps are rounded, {rate if unit else 'drop the index'}.",
+            InputWarning,
+        )
     # Row numbers have no rate that could change.
-    if fault and not thinned and (unit or not whole):
-        raise ValueError(f"{what} is uneven: {fault}. {_INTERPOLATE}")
+    if fault and not thinned and (unit or _off_grid(steps / usual).max() >= _SAME_DT):
+        raise ValueError(
+            f"{what} is uneven: {fault}. Interpolate the record at an even rate."
+        )
     return _spacing(step, steps / step, dropped)
 
 
@@ -154,25 +158,22 @@ def read_rounded(
     rising = np.flatnonzero(steps)
     repeated = np.flatnonzero(steps == 0)
     pauses = _pauses(steps[rising], len(steps), resolution)
-    dropped = np.zeros(len(steps), dtype=bool)
-    dropped[rising[pauses]] = True
+    dropped = np.isin(np.arange(len(steps)), rising[pauses])
     # The rises on either side of a repeat are the resolution there.
     rises = np.pad(np.where(pauses, np.nan, steps[rising]), 1, constant_values=np.nan)
     place = np.searchsorted(rising, repeated)
     beside = np.nan_to_num(np.fmin(rises[place], rises[place + 1]), nan=resolution)
     coarsest = max(resolution, beside.max(initial=0))
-    line = None if expected else _line_through_runs(times, dropped, coarsest)
-    step = expected or (line.step if line else None)
+    line = Spacing() if expected else _line_through_runs(times, dropped, coarsest)
+    step = expected or line.step
     if not (step and coarsest):
         raise _repeats(what, int(repeated[0]) + 1 - start)
     # Rounding repeats a stamp only where it is coarser than the step.
     unexplained = beside < COARSE * step
     if unexplained.any() and not resolution and len(repeated) < _OFTEN:
         raise _repeats(what, int(repeated[unexplained][0]) + 1 - start)
-    dropped[:start] = False
-    spacing = _spacing(None, steps[start:] / step, dropped[start:])
-    spacing = spacing._replace(resolution=coarsest)
-    return spacing._replace(step=step, lateness=line.lateness) if line else spacing
+    spacing = _spacing(line.step, steps[start:] / step, dropped[start:])
+    return spacing._replace(resolution=coarsest, lateness=line.lateness)
 
 
 def _pauses(rises: FloatArray, n_steps: int, resolution: float) -> BoolArray:
@@ -182,13 +183,13 @@ def _pauses(rises: FloatArray, n_steps: int, resolution: float) -> BoolArray:
     around = np.fmax(np.fmax(padded[:-2], padded[2:]), resolution or np.nan)
     # Where it is just below the step, rises of one and two units alternate.
     mean_step = np.fmin(rises, 2 * around).sum() / max(n_steps, 1)
-    return rises > _LONG_STEP * np.maximum(around, mean_step)
+    return rises > _SURE_SKIP * np.maximum(around, mean_step)
 
 
 def _line_through_runs(
     times: FloatArray, dropped: BoolArray, resolution: float
-) -> Spacing | None:
-    """Fit the even clock that was rounded to `times`; None if there is none.
+) -> Spacing:
+    """Fit the even clock that was rounded to `times`; it has no step if there is none.
 
     A stamp is the time of the middle row of its run. The runs at either end of a
     stretch may be cut short, and so are left out.
@@ -200,10 +201,10 @@ def _line_through_runs(
     stretch = np.cumsum(dropped)[first_rows - 1]
     apart = np.diff(stretch) > 0
     if np.count_nonzero(~apart) < 2:
-        return None
+        return Spacing()
     step, residual = _fit_line(times[first_rows], apart, middles)
     if np.abs(residual).max() > (resolution + step) / 2:
-        return None
+        return Spacing()
     due = times[first_rows[-1]] - residual[-1] + step * (len(times) - 1 - middles[-1])
     lateness = float(times[-1] - due)
     return Spacing(step, lateness=lateness if abs(lateness) <= resolution else 0.0)
@@ -226,21 +227,9 @@ def _tidy(step: float) -> float:
     return float(f"{step:.12g}")
 
 
-def _multiples(steps: FloatArray, unit: float) -> bool:
-    """Tell whether all steps are whole multiples of `unit`."""
-    ratios = steps / unit
-    return bool((np.abs(ratios - np.maximum(np.rint(ratios), 1)) < 0.01).all())
-
-
-def _dropped(steps: FloatArray, context: FloatArray) -> BoolArray:
-    """Mark the steps, given in usual steps, that skip a sample.
-
-    A skipped sample makes a step of 2, give or take the jitter. A late stamp does so
-    too, but then the next one catches up. `context` has more steps, to show the
-    jitter.
-    """
-    caught_up = steps + np.append(steps[1:], 1.0) < 2.3
-    return (steps > long_step(context)) & ~caught_up
+def _off_grid(ratios: FloatArray) -> FloatArray:
+    """Return how far steps, given in usual steps, are from a whole number of them."""
+    return np.abs(ratios - np.maximum(np.rint(ratios), 1))
 
 
 def _fit_line(
@@ -263,15 +252,14 @@ def _fit_line(
 def _unevenness(steps: FloatArray, dt: float, dropped: BoolArray, unit: str) -> str:
     """Describe scattered steps, or a rate that changes; empty if there are none."""
     ratios = steps / dt
-    scattered = (np.abs(ratios - np.maximum(np.round(ratios), 1)) > 0.3) & (ratios < 4)
+    scattered = (_off_grid(ratios) > JITTER) & (ratios < 4)
     if scattered.sum() > max(0.15 * len(steps), _OFTEN) or scattered.mean() > 0.5:
         row = int(np.argmax(scattered))
         return (
             f"{scattered.mean():.0%} of its steps are far from the usual {dt:g}{unit}, "
             f"the first at row {row + 1} ({steps[row]:g}{unit})"
         )
-    parts = np.array_split(np.arange(len(steps)), np.clip(len(steps) // 20, 1, 10))
-    for part in parts:
+    for part in np.array_split(np.arange(len(steps)), np.clip(len(steps) // 20, 1, 10)):
         kept = ratios[part][~dropped[part]]
         drifted = abs(np.sum(kept - 1)) > 5 + 0.03 * len(kept)
         if drifted or len(kept) < 0.2 * len(part):
@@ -292,44 +280,38 @@ def _recurs(dropped: BoolArray) -> bool:
     return bool(np.ptp(spacings) <= 2 and ends <= spacings.max() + 2)
 
 
-def _warn_of_regular_skips(
-    what: str, unit: str, step: float, mean: float, every: float
-) -> None:
-    mend = "drop the index"
-    if unit:
-        mend = f"the rate is {1 / mean:.4g} Hz: {mend}, and pass dt={mean:.6g}"
-    warn(
-        f"{what} skips a step of {step:g}{unit} every {every:.3g} rows, which is read "
-        f"as dropped samples. If instead its stamps are rounded, {mend}.",
-        InputWarning,
-    )
-
-
-def _scattered_holes(ratios: FloatArray) -> bool:
-    """Tell whether whole steps keep changing, as when a seventh of the rows is gone."""
-    changes = np.count_nonzero(np.diff(np.rint(ratios)))
-    return bool(changes > max(0.25 * len(ratios), FEW_STAMPS))
-
-
 def _check_not_sparse(steps: FloatArray, what: str) -> None:
     """Refuse an even clock of which so many rows are gone that few have a neighbour."""
     ratios = steps / steps.min()
     # Jitter scatters the steps a little; thinning, by most of their mean.
-    thinned = np.mean(ratios > 1.5) > 0.5 and ratios.std() > 0.45 * ratios.mean()
-    if thinned and _multiples(ratios, 1) and _scattered_holes(ratios):
-        raise ValueError(f"{_thinned(ratios, what)}. {_THINNED}")
+    sparse = np.mean(ratios > _SKIP) > 0.5 and ratios.std() > 0.45 * ratios.mean()
+    if sparse and (thinning := _thinning(ratios, what)):
+        raise ValueError(thinning)
 
 
 def _warn_if_thinned(ratios: FloatArray, what: str) -> bool:
+    """Warn, and return True, if many rows are missing at random."""
+    thinning = _thinning(ratios, what)
     # Nights and weekends come at regular intervals, and are no splitter's doing.
-    holes = np.flatnonzero(ratios > 1.5)
-    if thinned := _scattered_holes(ratios) and bool(np.ptp(np.diff(holes)) > 2):
-        warn(f"{_thinned(ratios, what)}, and each is a gap. {_THINNED}", InputWarning)
+    if thinned := bool(thinning and np.ptp(np.diff(np.nonzero(ratios > _SKIP))) > 2):
+        warn(f"{thinning} Each skip is taken for a gap.", InputWarning)
     return thinned
 
 
-def _thinned(ratios: FloatArray, what: str) -> str:
+def _thinning(ratios: FloatArray, what: str) -> str:
+    """Describe whole steps that keep changing, as when a seventh of the rows is gone.
+
+    The text is empty for any other steps.
+    """
+    changes = np.count_nonzero(np.diff(np.rint(ratios)))
+    if (
+        changes <= max(len(ratios) / 4, FEW_STAMPS)
+        or _off_grid(ratios).max() >= _SAME_DT
+    ):
+        return ""
     return (
-        f"{what} is thinned: {np.mean(ratios > 1.5):.0%} of its steps skip rows, the "
-        f"first at row {np.argmax(ratios > 1.5) + 1}"
+        f"{what} is thinned: {np.mean(ratios > _SKIP):.0%} of its steps skip rows, the "
+        f"first at row {np.argmax(ratios > _SKIP) + 1}. A splitter that picks rows at "
+        "random, such as KFold(shuffle=True), does that: use TimeSeriesSplit, or split "
+        "by recording."
     )

@@ -5,7 +5,6 @@ sense is refused. Integers and text may be mere labels, so they get a warning, a
 rows are then taken as they come.
 """
 
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from .stamps import (
     elapsed,
     from_stored,
     local_times,
+    moved,
     plain_label,
     read_stamps,
     stamps_after,
@@ -31,6 +31,7 @@ from .stamps import (
 from .timebase import (
     COARSE,
     FEW_STAMPS,
+    JITTER,
     Spacing,
     check_order,
     long_step,
@@ -41,8 +42,6 @@ from .timebase import (
     usual_step,
 )
 
-# Spreadsheets count days from 1900, so these are the years 1982 to 2064.
-_SERIAL_DATES = (30_000, 60_000)
 # The seconds between the rows of a logger that a spreadsheet would hold.
 _LOGGER_STEPS = np.array(
     [0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600]
@@ -58,26 +57,13 @@ class Timeline(NamedTuple):
     end: IndexEnd | None = None
 
 
-class Pause(NamedTuple):
-    """From the last row of one chunk of a stream to the first row of the next."""
-
-    length: float  # in seconds, or in ticks
-    forward: bool
-    gap: bool
-
-
 class _Past(NamedTuple):
     """What a model has seen before an index of the same kind."""
 
-    end: IndexEnd | None
+    end: Any  # an IndexEnd; empty if it has seen none
     follows: bool  # whether the index may go on where that one ended
     stamps: Any  # those of the index, after the newest of the rows that it follows
-
-    @property
-    def settled(self) -> bool:
-        """Whether the step is sure, or still open to the next stamps."""
-        end = self.end
-        return not end or "freq" in end or end.get("n_stamps", FEW_STAMPS) >= FEW_STAMPS
+    settled: bool  # whether the step is sure, or still open to the next stamps
 
 
 @kept_filters()
@@ -89,18 +75,17 @@ def read_index(
     `known` is the end of the rows that a model has seen. It supplies the step and the
     calendar where this index is too short to show them.
     """
+    import pandas as pd
+
     panel = _panel_of(index)
     index = index.get_level_values(-1)
     check_ends_are_samples(index, name)
-    strict = False
     try:
         if stamps := read_stamps(index, name):
-            strict = stamps.form["kind"] != "i" and not stamps.parsed
-            if panel:
-                stamps.form["panel"] = panel
+            stamps.form.update(panel)
             return _read(stamps, values, name, dt, _past(stamps, known))
     except ValueError as error:
-        if strict:
+        if index.dtype.kind in "fmM" or isinstance(index, pd.PeriodIndex):
             raise
         warn(
             f"{error} The index is ignored, and the rows are taken in order, as one "
@@ -108,71 +93,72 @@ def read_index(
             InputWarning,
         )
     # Labels that can't be continued give way to row numbers.
-    end = IndexEnd(name=None, kind="i", last=len(index) - 1, step=1)
-    if index.dtype.kind in "iu":
-        end.update({"name": plain_label(index.name), "last": int(index[-1])})
-    if panel:
-        end["panel"] = panel
-    return Timeline(end=end)
+    numbers = index if index.dtype.kind in "iu" else pd.RangeIndex(len(index))
+    end = IndexEnd(
+        name=plain_label(numbers.name), kind="i", last=int(numbers[-1]), step=1
+    )
+    return Timeline(end=end | panel)
 
 
 def pause_before(
-    timeline: Timeline, before: IndexEnd, dt: float | None
-) -> Pause | None:
-    """Return the pause after the rows that ended at `before`; None if it is unknown."""
+    timeline: Timeline, before: IndexEnd | None, dt: float | None
+) -> tuple[float, bool]:
+    """Return the pause after the rows that ended at `before`, and whether it is a gap.
+
+    The pause is in seconds or in ticks, and NaN if the stamps don't tell.
+    """
     end = timeline.end
-    before = current(before)
-    if timeline.first is None or end is None or end["kind"] != before["kind"]:
-        return None
-    length = float(elapsed(timeline.first, from_stored([before["last"]], before))[0])
-    if "calendar" in end and length > 0:
+    if not (end and before):
+        return np.nan, False
+    other_recording = end.get("panel") != before.get("panel")
+    if other_recording or timeline.first is None or end["kind"] != before["kind"]:
+        return np.nan, other_recording
+    pause = float(elapsed(timeline.first, from_stored([before["last"]], before))[0])
+    if "calendar" in end and pause > 0:
         due = stamps_after(before | {"calendar": end["calendar"]}, range(1, 2), 1.0)
-        return Pause(length, True, elapsed(timeline.first, due)[0] > end["step"] / 2)
+        return pause, elapsed(timeline.first, due)[0] > end["step"] / 2
     resolution = max(end.get("resolution", 0.0), before.get("resolution", 0.0))
-    if abs(length) <= 1.5 * resolution and resolution:
-        return Pause(0.0, True, False)
-    step = end["step"] if end["kind"] in "ip" else dt or end["step"]
-    if not step:
-        return Pause(length, length > 0, False)
+    if resolution and abs(pause) <= 1.5 * resolution:
+        return np.nan, False
+    step = (end["step"] if end["kind"] in "ip" else dt or end["step"]) or np.inf
     recent = from_stored(end["recent"], end)
-    longest = step * long_step(np.diff(elapsed(recent, recent[0])) / step)
-    return Pause(length, length > 0, abs(length) > longest)
+    return pause, abs(pause) > step * long_step(
+        np.diff(elapsed(recent, recent[0])) / step
+    )
 
 
-def _panel_of(index: Any) -> list[tuple[Any, Any]]:
-    """Return the name and value of each outer level of one recording's index."""
+def _panel_of(index: Any) -> Any:
+    """Return what the outer levels of one recording's index add to its `IndexEnd`."""
     if index.nlevels == 1:
-        return []
+        return {}
     keys = [
         key.to_datetime64() if getattr(key, "tz", 0) is None else plain_label(key)
         for key in index[-1][:-1]
     ]
-    return list(zip(map(plain_label, index.names[:-1]), keys, strict=True))
+    return {"panel": list(zip(map(plain_label, index.names[:-1]), keys, strict=True))}
 
 
 def _past(stamps: Stamps, known: IndexEnd | None) -> _Past:
     """Return what `known` says of `stamps`."""
     end = current(known) if known else None
     if end is None or end["kind"] != stamps.form["kind"]:
-        return _Past(None, False, stamps.values)
+        return _Past({}, False, stamps.values, settled=False)
+    settled = "freq" in end or end.get("n_stamps", FEW_STAMPS) >= FEW_STAMPS
     recent = from_stored(end.get("recent") or [end["last"]], end)
     pause = elapsed(stamps.values[:1], recent[-1])[0]
-    follows = pause > 0 or (pause == 0 and _may_repeat(end, recent))
-    if not follows or end.get("panel") != stamps.form.get("panel"):
-        return _Past(end, False, stamps.values)
+    forward = pause > 0 or (pause == 0 and _may_repeat(end, recent))
+    follows = forward and end.get("panel") == stamps.form.get("panel")
     # Without recent stamps, the last one is a guess after rows that had none.
-    parts = [recent, stamps.values] if end.get("recent") else [stamps.values]
-    return _Past(end, True, np.concatenate(parts))
+    earlier = [recent] if follows and end.get("recent") else []
+    return _Past(end, follows, np.concatenate([*earlier, stamps.values]), settled)
 
 
 def _may_repeat(end: IndexEnd, recent: Any) -> bool:
     """Tell whether the newest stamps are rounded to more than a step."""
-    if end.get("resolution"):
-        return True
-    if len(recent) < 3 or "calendar" in end or end["kind"] in "ip" or not end["step"]:
-        return False
-    first, second = np.diff(elapsed(recent[-3:], recent[-3]))
-    return bool(first > COARSE * end["step"] and same_dt(first, second))
+    rises = np.diff(elapsed(recent[-3:], recent[-1]))
+    is_clock = end["step"] and end["kind"] in "fmM" and "calendar" not in end
+    coarse = is_clock and len(rises) == 2 and rises[0] > COARSE * end["step"]
+    return bool(end.get("resolution") or (coarse and same_dt(*rises)))
 
 
 def _read(
@@ -185,7 +171,11 @@ def _read(
     if kind == "f" and (infinite := np.isinf(stamps.values)).any():
         raise ValueError(f"{what} is infinite at row {np.argmax(infinite)}.")
     times = elapsed(stamps.values, stamps.values[0])
-    check_order(times, what, unit, repeats=bool(unit))
+    check_order(
+        times,
+        what,
+        unit,
+    )
 
     if kind == "p":
         spacing, end["step"], seconds = _read_periods(stamps, what, past.end)
@@ -193,14 +183,27 @@ def _read(
         offset, numbers = found
         spacing = read_count(numbers, what)
         seconds = calendars.mean_seconds(offset)
-        end.update({"calendar": calendars.to_rule(offset), "step": seconds})
+        end |= {"calendar": calendars.to_rule(offset), "step": seconds}
     else:
         _check_rows_differ(times, values, what)
         spacing, end["step"] = _read_ticks(
             times, what, unit, dt if unit else None, past
         )
         seconds = spacing.step if unit else None
-    _check_dt(seconds, dt, len(times), name)
+
+    # A few stamps can't tell jitter from another rate, unless the rates are far apart.
+    if (
+        seconds
+        and dt
+        and not same_dt(seconds, dt)
+        and abs(seconds / dt - 1) * len(times) > 5
+    ):
+        raise ValueError(
+            f"dt={dt:g} contradicts the time index of {name}, whose step is "
+            f"{seconds:g} s; dt was given, or comes from the data before. A float "
+            "index counts seconds. Resample, fit without dt, or drop the index with "
+            "to_numpy()."
+        )
     if kind == "f" and seconds and not dt:
         _warn_of_serial_dates(stamps.values[0], seconds, what)
     return Timeline(
@@ -210,18 +213,21 @@ def _read(
 
 def _ended(end: IndexEnd, stamps: Stamps, spacing: Spacing, past: _Past) -> IndexEnd:
     """Complete `end`, which has its step, with what the next rows will need."""
-    end["last"] = _last(stamps, spacing.lateness)
-    end["recent"] = to_stored(past.stamps[-FEW_STAMPS:].astype(stamps.values.dtype))
-    end["n_stamps"] = len(stamps.values)
-    if spacing.resolution:
-        end["resolution"] = spacing.resolution
-    if stamps.freq is not None and not len(spacing.breaks):
+    before: Any = past.end if past.follows else {"n_stamps": 0}
+    end |= {
+        "last": to_stored(stamps.values[-1:])[0],
+        "recent": to_stored(past.stamps[-FEW_STAMPS:].astype(stamps.values.dtype)),
+        "n_stamps": before.get("n_stamps", FEW_STAMPS) + len(stamps.values),
+        "resolution": spacing.resolution,
+    }
+    if spacing.lateness and end["kind"] != "i":
+        # The index goes on from the true time of its last stamp.
+        end["last"] = moved(end | {"step": spacing.lateness}, -1, 1.0)["last"]
+    few = len(stamps.values) < FEW_STAMPS
+    if few and "freq" in before and before.get("calendar") == end.get("calendar"):
+        end["freq"] = before["freq"]
+    elif stamps.freq is not None and not len(spacing.breaks):
         end["freq"] = calendars.to_rule(stamps.freq)
-    if past.end and past.follows:
-        alike = past.end.get("calendar") == end.get("calendar")
-        if alike and "freq" in past.end and end["n_stamps"] < FEW_STAMPS:
-            end["freq"] = past.end["freq"]
-        end["n_stamps"] += past.end.get("n_stamps", FEW_STAMPS)
     return end
 
 
@@ -231,8 +237,8 @@ def _read_ticks(
     """Return the spacing of a clock with one fixed step, and that step."""
     n_before = len(past.stamps) - len(times)
     history = elapsed(past.stamps, past.stamps[n_before])
-    step = dt or (past.end["step"] if past.end else None)
-    resolution = past.end.get("resolution", 0.0) if past.end and past.follows else 0.0
+    step = dt or past.end.get("step")
+    resolution = past.end.get("resolution", 0.0) if past.follows else 0.0
     if not np.diff(history[-len(times) - 1 :]).all() or (
         resolution and len(times) < FEW_STAMPS
     ):
@@ -247,60 +253,50 @@ def _read_ticks(
         step = usual_step(history)
     # Two steps may both be holes. More, and none as expected, are another clock.
     if step and len(times) > (3 if past.follows else 1):
-        step = step if (np.abs(np.diff(times) / step - 1) < 0.3).any() else None
+        step = step if (np.abs(np.diff(times) / step - 1) < JITTER).any() else None
     spacing = read_clock(times, what, unit, step, dt, history)
     return spacing, step or spacing.step
 
 
 def _read_periods(
-    stamps: Stamps, what: str, known: IndexEnd | None
+    stamps: Stamps, what: str, known: Any
 ) -> tuple[Spacing, int, float | None]:
     """Return the spacing of periods, their step, and its seconds if they are fixed."""
+    import pandas as pd
+
     unit = stamps.form["unit"]
     if known and known["unit"] != unit:
         raise ValueError(
             f"{what} counts periods of {unit!r}, but the data before counted "
             f"{known['unit']!r}. Resample, or drop the index with to_numpy()."
         )
-    freq = import_module("pandas").PeriodDtype(unit).freq
-    steps = np.diff(stamps.values)
-    stride = int(np.gcd.reduce(steps)) or freq.n
-    if len(stamps.values) < FEW_STAMPS:
-        stride = int(np.gcd(stride, known["step"] if known else freq.n))
-        stride = stride if len(steps) or not known else known["step"]
-    spacing = read_count((stamps.values - stamps.values[0]) // stride, what)
-    base = freq.base
-    if not calendars.is_calendar(base):
-        return spacing, stride, stride * base.nanos / 1e9
-    seconds = calendars.mean_seconds(base)
+    freq, ticks = pd.PeriodDtype(unit).freq, stamps.values - stamps.values[0]
+    # Few periods may lie whole strides apart by chance, so the known stride counts too.
+    expected = known.get("step", freq.n) if len(ticks) < FEW_STAMPS else 0
+    stride = int(np.gcd.reduce(ticks, initial=expected))
     # Months, quarters and years have no length in seconds: their step is 1.
-    return spacing, stride, stride * seconds if seconds <= 7 * 86400 else None
+    seconds = calendars.mean_seconds(freq.base)
+    dt = stride * seconds if seconds <= 7 * calendars.DAY else None
+    return read_count(ticks // stride, what), stride, dt
 
 
 def _calendar(stamps: Stamps, past: _Past) -> tuple[Any, IntArray] | None:
     """Return the calendar of some dates and their step numbers, if they have one."""
     n_rows = len(stamps.values)
     few = n_rows < FEW_STAMPS
-    dates = past.stamps
     # pandas gives any two rows picked across a hole a `freq`, so a few defer to before.
-    if stamps.freq is not None and not (few and len(dates) > n_rows):
+    if stamps.freq is not None and not (few and len(past.stamps) > n_rows):
         own = calendars.is_calendar(stamps.freq)
         return (stamps.freq, np.arange(n_rows)) if own else None
-    if past.end and past.settled:
-        if "calendar" in past.end:
-            offset = calendars.to_offset(past.end["calendar"])
-            numbers = calendars.count_steps(
-                local_times(stamps.values, past.end), offset
-            )
-            if numbers is not None and (n_rows <= 3 or (np.diff(numbers) == 1).any()):
-                return offset, numbers
-        elif few and "recent" in past.end:
-            return None
-        dates = stamps.values
-    if (
-        len(dates) < 2
-        or np.diff(elapsed(dates, dates[0])).min() < calendars.SHORTEST_STEP
-    ):
+    if past.settled and "calendar" in past.end:
+        offset = calendars.to_offset(past.end["calendar"])
+        numbers = calendars.count_steps(local_times(stamps.values, past.end), offset)
+        if numbers is not None and (n_rows <= 3 or (np.diff(numbers) == 1).any()):
+            return offset, numbers
+    elif past.settled and few and "recent" in past.end:
+        return None
+    dates = stamps.values if past.settled else past.stamps
+    if len(dates) < 2 or np.diff(elapsed(dates, dates[0])).min() < calendars.HOUR:
         return None
     found = calendars.find_calendar(local_times(dates, stamps.form))
     return found and (found[0], found[1][-n_rows:])
@@ -329,34 +325,14 @@ def _check_rows_differ(times: FloatArray, values: FloatArray, what: str) -> None
             )
 
 
-def _check_dt(step: float | None, dt: float | None, n_rows: int, name: str) -> None:
-    # A few stamps can't tell jitter from another rate, unless the rates are far apart.
-    if step and dt and not same_dt(step, dt) and abs(step / dt - 1) * n_rows > 5:
-        raise ValueError(
-            f"dt={dt:g} contradicts the time index of {name}, whose step is {step:g} "
-            "s; dt was given, or comes from the data before. A float index counts "
-            "seconds. Resample, fit without dt, or drop the index with to_numpy()."
-        )
-
-
 def _warn_of_serial_dates(first: float, step: float, what: str) -> None:
-    low, high = _SERIAL_DATES
-    if low < first < high and (np.abs(86400 * step / _LOGGER_STEPS - 1) < 1e-4).any():
+    is_round = np.abs(calendars.DAY * step / _LOGGER_STEPS - 1) < 1e-4
+    # Spreadsheets count days from 1900, so these are the years 1982 to 2064.
+    if 30_000 < first < 60_000 and is_round.any():
         warn(
             f"{what} is read as seconds, but looks like a spreadsheet's dates, which "
-            f"count days: its step would be {86400 * step:.4g} s. If so, convert it "
-            "with pandas.to_datetime(index, unit='D', origin='1899-12-30'); if not, "
-            "pass dt.",
+            f"count days: its step would be {calendars.DAY * step:.4g} s. If so, "
+            "convert it with pandas.to_datetime(index, unit='D', origin='1899-12-30'); "
+            "if not, pass dt.",
             InputWarning,
         )
-
-
-def _last(stamps: Stamps, lateness: float) -> Any:
-    """Return the last stamp as a number, without what rounding added to it."""
-    last = stamps.values[-1:]
-    if lateness and last.dtype.kind == "f":
-        last = last - lateness
-    elif lateness and last.dtype.kind in "mM":
-        delay = import_module("pandas").Timedelta(seconds=lateness)
-        last = last - delay.as_unit(stamps.form["unit"]).to_numpy()
-    return to_stored(last)[0]

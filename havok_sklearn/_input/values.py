@@ -13,6 +13,21 @@ from .._numerics.arrays import FloatArray
 from .frames import column_labels, library_of
 
 _MAKE_INDEX = "Make the time column the index with set_index, or drop it and pass dt."
+_TIMES = "{name} holds times ({dtype}), not measurements. " + _MAKE_INDEX
+# Why a kind of dtype is refused.
+_REFUSALS = {
+    "c": (
+        "Complex data not supported: {name} holds complex values ({dtype}). Pass the "
+        "real and imaginary parts as two channels, or a frequency response to "
+        "modes_from_frf."
+    ),
+    "m": _TIMES,
+    "M": _TIMES,
+    "V": (
+        "{name} is a structured array ({dtype}). Stack its fields as columns, or pass "
+        "pandas.DataFrame(array)."
+    ),
+}
 _NUMBER = re.compile(
     r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE
 )
@@ -95,25 +110,22 @@ def read_table(data: Any, name: str = "X") -> FloatArray:
 def _from_frame(frame: Any, name: str) -> FloatArray:
     if len(frame.shape) == 1:
         return _from_series(frame, name)
-    labels = column_labels(frame)
-    if len(labels) <= 1:
-        _check_split(frame, labels, name)
+    if frame.shape[1] <= 1:
+        _check_split(frame, name)
     if library_of(frame) == "polars":
         columns = frame.get_columns()
     elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes)):
         return np.asarray(frame, dtype=np.float64)
     else:
         columns = [column for _, column in frame.items()]
-    values = np.empty(frame.shape)
-    for j, column in enumerate(columns):
-        values[:, j] = _from_series(column, f"Column {labels[j]!r} of {name}")
-    return values
+    names = (f"Column {label!r} of {name}" for label in frame.columns)
+    return np.transpose(list(map(_from_series, columns, names)))
 
 
-def _check_split(frame: Any, labels: list[Any], name: str) -> None:
+def _check_split(frame: Any, name: str) -> None:
     """Refuse a file that was read with the wrong separator, as its header shows."""
     index = getattr(frame, "index", None)
-    header = str(labels[0] if labels else getattr(index, "name", ""))
+    header = str(frame.columns[0] if frame.shape[1] else getattr(index, "name", ""))
     separator = re.search(r"[;\t|]", header)
     # Decimal commas leave numbers in the one column, and the rest in the index.
     scattered = index is not None and index.dtype.kind == "O"
@@ -128,8 +140,7 @@ def _from_series(series: Any, name: str) -> FloatArray:
     plain = isinstance(series.dtype, np.dtype) and series.dtype.kind != "O"
     if plain or library_of(series) == "polars":
         return _from_array(series.to_numpy(), name)
-    if series.dtype.kind in "mM":
-        raise _holds_times(name, series.dtype)
+    _check_dtype(series.dtype, name)
     if series.dtype.kind in "fiub":
         return series.to_numpy(dtype=np.float64, na_value=np.nan)
     return _from_objects(series.astype(object).to_numpy(na_value=np.nan), name)
@@ -148,15 +159,7 @@ def _from_array(data: Any, name: str) -> FloatArray:
         ) from error
     if values.dtype.kind in "fiub":
         return values.astype(np.float64, copy=False)
-    if values.dtype.kind == "c":
-        raise _holds_complex(name, values.dtype)
-    if values.dtype.kind in "mM":
-        raise _holds_times(name, values.dtype)
-    if values.dtype.kind == "V":
-        raise ValueError(
-            f"{name} is a structured array ({values.dtype}). Stack its fields as "
-            "columns, or pass pandas.DataFrame(array)."
-        )
+    _check_dtype(values.dtype, name)
     # Read lists again as they were: one string has made text of all their numbers.
     return _from_objects(np.array(data, dtype=object), name)
 
@@ -167,7 +170,7 @@ def _from_objects(objects: Any, name: str) -> FloatArray:
         if isinstance(item, str | bytes):
             raise _holds_text(name, objects)
         if isinstance(item, complex | np.complexfloating):
-            raise _holds_complex(name, item)
+            raise ValueError(_REFUSALS["c"].format(name=name, dtype=item))
         missing = not isinstance(item, Real) and str(item) in ("None", "<NA>", "--")
         try:
             values[place] = np.nan if missing else float(item)
@@ -191,13 +194,6 @@ def _holds_text(name: str, objects: Any) -> ValueError:
     return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {next(mends)}")
 
 
-def _holds_complex(name: str, what: Any) -> ValueError:
-    return ValueError(
-        f"Complex data not supported: {name} holds complex values ({what}). Pass the "
-        "real and imaginary parts as two channels, or a frequency response to "
-        "modes_from_frf."
-    )
-
-
-def _holds_times(name: str, dtype: Any) -> ValueError:
-    return ValueError(f"{name} holds times ({dtype}), not measurements. {_MAKE_INDEX}")
+def _check_dtype(dtype: Any, name: str) -> None:
+    if dtype.kind in _REFUSALS:
+        raise ValueError(_REFUSALS[dtype.kind].format(name=name, dtype=dtype))

@@ -5,39 +5,37 @@ function that it calls has changed, and pip leaves that cache behind on an upgra
 """
 
 import gc
+import gzip
 import hashlib
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import compiler, compiler_machinery, lowering, typed_passes
+from numba.core import caching, compiler, compiler_machinery, lowering, typed_passes
+from numba.core.serialize import dumps
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _PREFIX = "havok_sklearn-"
 
 
+def _digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
 def _source_digest() -> str | None:
     """Return a digest of the package's source, or None where that can't be read."""
-    root = Path(__file__).parents[1]
-    try:
-        sources = [path.read_bytes() for path in sorted(root.rglob("[!.]*.py"))]
-    except OSError:
-        return None
-    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:16] if sources else None
+    paths = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+    with suppress(OSError):
+        return _digest(b"\0".join(map(Path.read_bytes, paths))) if paths else None
+    return None
 
 
 # Taken on import: by the time of the first call, the files may be another version's.
 _SOURCE = _source_digest()
-
-
-def thread_limit() -> int:
-    """Return the threads that compiled code may use: the cores, unless set lower."""
-    return int(getattr(numba.config, "NUMBA_NUM_THREADS", 1))
 
 
 def compiled(**options: Any) -> Callable[[_Function], _Function]:
@@ -46,9 +44,8 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
 
     def decorate(function: Any) -> Any:
         dispatcher = numba.njit(**settings)(function)
-        if _SOURCE and hasattr(dispatcher, "_cache"):
-            dispatcher._cache = _Cache(function, dispatcher._cache)
-        if hasattr(dispatcher, "compile"):
+        if dispatcher is not function:  # which it is with NUMBA_DISABLE_JIT
+            dispatcher._cache = _Cache(function) if _SOURCE else caching.NullCache()
             dispatcher.compile = _without_collection()(dispatcher.compile)
         return dispatcher
 
@@ -95,78 +92,39 @@ class _CompactPass(typed_passes.NativeLowering):
     lowering_class = _CompactLowering
 
 
-class _Cache:
-    """numba's cache of one function, in which any failure is only a miss.
+class _Cache(caching.NullCache):
+    """The compiled forms of one function, a file for each. Any failure is only a miss.
 
-    numba keeps it beside the source, or else in the user's cache folder. Where it can
-    write to neither, or its private classes have changed, each process compiles.
+    numba picks the folder: beside the source, or else in the user's cache folder. Where
+    it can write to neither, each process compiles. gzip's checksum shows up a damaged
+    file, whose machine code would crash the process.
     """
 
-    def __init__(self, function: Any, no_cache: Any) -> None:
+    def __init__(self, function: Any) -> None:
         self._function = function
-        self._no_cache = no_cache
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._opened, name)
-
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
         with suppress(Exception):
-            return self._opened.load_overload(*arguments)
-        return None
+            impl, path = self._locate(sig, target_context.codegen())
+            stored_sig, code = pickle.loads(gzip.decompress(path.read_bytes()))
+            return impl.rebuild(target_context, code) if stored_sig == sig else None
 
-    def save_overload(self, *arguments: Any) -> None:
+    def save_overload(self, sig: Any, cres: Any) -> None:
         with suppress(Exception):
-            self._opened.save_overload(*arguments)
+            impl, path = self._locate(sig, cres.codegen)
+            if impl.check_cachable(cres):
+                path.write_bytes(gzip.compress(dumps((sig, impl.reduce(cres))), 1))
+            # Delete the files of other sources, also those under numba's own names.
+            module = impl.filename_base.partition(".")[0]
+            for file in path.parent.glob("*.nb[ic]"):
+                ours = file.name.startswith((_PREFIX, f"{module}."))
+                if ours and not file.name.startswith(f"{_PREFIX}{_SOURCE}."):
+                    file.unlink(missing_ok=True)
 
-    @cached_property
-    def _opened(self) -> Any:
-        try:
-            from numba.core.caching import FunctionCache
-
-            cache = FunctionCache(self._function)
-            kind = type(cache._cache_file)
-            name = cache._impl.filename_base
-            cache._cache_file = _CheckedFiles(kind, Path(cache.cache_path), name)
-        except Exception:
-            return self._no_cache
-        return cache
-
-
-class _CheckedFiles:
-    """numba's index and data files, named after the source and with a checksum."""
-
-    def __init__(self, kind: type, folder: Path, name: str) -> None:
-        self._folder = folder
-        self._module = name.partition(".")[0]
-        self._files = kind(str(folder), f"{_PREFIX}{_SOURCE}.{name}", _SOURCE)
-
-    def load(self, key: Any) -> Any:
-        try:
-            entry = self._files.load(key)
-        except Exception:
-            # Saving would trip over a damaged index too.
-            self.flush()
-            return None
-        # Damaged machine code would crash the process.
-        if entry is None or hashlib.sha256(entry[1]).digest() != entry[0]:
-            return None
-        # Two processes that save at once may give one file to two signatures.
-        stored_key, data = pickle.loads(entry[1])
-        return data if stored_key == key else None
-
-    def save(self, key: Any, data: Any) -> None:
-        from numba.core.serialize import dumps
-
-        payload = dumps((key, data))
-        self._files.save(key, (hashlib.sha256(payload).digest(), payload))
-        self._remove_stale()
-
-    def flush(self) -> None:
-        self._files.flush()
-
-    def _remove_stale(self) -> None:
-        """Delete the files of other sources, also those under numba's own names."""
-        for path in self._folder.glob("*.nb[ic]"):
-            ours = path.name.startswith((_PREFIX, f"{self._module}."))
-            if ours and not path.name.startswith(f"{_PREFIX}{_SOURCE}."):
-                path.unlink(missing_ok=True)
+    def _locate(self, sig: Any, codegen: Any) -> tuple[Any, Path]:
+        """Return numba's serialiser, and the file for a signature on this processor."""
+        impl = caching.CompileResultCacheImpl(self._function)
+        key = _digest(repr((sig, codegen.magic_tuple(), numba.__version__)).encode())
+        name = f"{_PREFIX}{_SOURCE}.{impl.filename_base}.{key}.nbc"
+        return impl, Path(impl.locator.get_cache_path(), name)

@@ -1,13 +1,13 @@
 """The time base of a stream that arrives in chunks, each with an index of its own."""
 
 import math
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from .._core.warn import warn
 from .._input import Layout, Record
-from .._input.stamps import moved
+from .._input.stamps import current, moved
 from .._input.timebase import FEW_STAMPS
-from .._input.timeline import Pause, pause_before
+from .._input.timeline import pause_before
 from ..exceptions import InputWarning
 
 # A mean of this many steps is sure enough to hold the next chunk's index against.
@@ -24,24 +24,14 @@ class Clock(TypedDict):
     restarted: NotRequired[bool]  # whether its row numbers have ever gone back
 
 
-def start_clock(dt: float | None, record: Record) -> Clock:
-    """Return the clock of a stream before its first chunk, `record`."""
-    layout = record.layout | {"index": None}
-    return Clock(dt=dt, n_steps=math.inf if dt else 0, layout=layout, n_samples=0)
-
-
-def settled_dt(clock: Clock) -> float | None:
-    """Return dt, if it is sure enough to hold an index against."""
-    return clock["dt"] if clock["n_steps"] >= SETTLED else None
-
-
 def layout_now(clock: Clock, n_samples: int) -> Layout:
     """Return the last chunk's layout, its index moved past the samples since."""
-    layout = clock["layout"]
-    end = layout["index"]
-    if not end or not (n_later := n_samples - clock["n_samples"]):
+    layout, n_later = clock["layout"], n_samples - clock["n_samples"]
+    if not (layout["index"] and n_later):
         return layout
-    return layout | {"index": moved(end, n_later, clock["dt"] or 1.0)}
+    return layout | {
+        "index": moved(current(layout["index"]), n_later, clock["dt"] or 1.0)
+    }
 
 
 def tick(
@@ -51,31 +41,32 @@ def tick(
 
     The stream has seen `n_samples` before, and is `running` unless the last was a gap.
     """
-    before = layout_now(clock, n_samples)["index"] if running else None
-    first = record.timelines[0]
+    before: Any = layout_now(clock, n_samples)["index"] if running else None
+    pause, gap = pause_before(
+        record.timelines[0], before and current(before), _firm_dt(clock)
+    )
     after = clock | {"layout": record.layout, "n_samples": n_samples + record.n_rows}
-    measured = [(record.dt, record.n_rows - len(record.recordings))]
-    joined = True
-    if before and first.end and before.get("panel") != first.end.get("panel"):
-        joined = False
-    elif before and (pause := pause_before(first, before, _firm_dt(clock))):
-        # Samples without stamps leave the last stamp a guess, and no ground to refuse.
-        stamped = n_samples == clock["n_samples"]
-        if not pause.forward and before["kind"] == "i":
-            _warn_of_restart(clock, pause)
-            after["restarted"] = True
-        elif not pause.forward and stamped:
-            unit = "period(s)" if before["kind"] == "p" else "s"
-            raise ValueError(
-                f"The time index of X goes back by {abs(pause.length):g} {unit}, or "
-                "repeats, at its first row: partial_fit continues the stream. To start "
-                "a new recording, pass a row of NaN to update first."
+    # Samples without stamps leave the last stamp a guess, and no ground to refuse.
+    stamped = n_samples == clock["n_samples"]
+    if pause <= 0 and before["kind"] == "i":
+        if not clock.get("restarted"):
+            warn(
+                f"The index of X restarts: it goes back by {abs(pause):g}, or repeats, "
+                "at its first row. The rows are joined to the stream all the same; if "
+                "that is right, pass arrays or an index that counts on. To start a new "
+                "recording, pass a row of NaN to update first.",
+                InputWarning,
             )
-        else:
-            joined = not pause.gap
-            if joined and stamped and before["kind"] not in "ip":
-                measured.append((pause.length, 1))
-    return _measured(after, record, measured), joined
+        after["restarted"], gap = True, False
+    elif pause <= 0 and stamped:
+        unit = "period(s)" if before["kind"] == "p" else "s"
+        raise ValueError(
+            f"The time index of X goes back by {abs(pause):g} {unit}, or repeats, at "
+            "its first row: partial_fit continues the stream. To start a new "
+            "recording, pass a row of NaN to update first."
+        )
+    is_step = pause > 0 and stamped and not gap and before["kind"] not in "ip"
+    return _measured(after, record, pause if is_step else None), not gap
 
 
 def after_sample(before: Clock, after: Clock) -> Clock:
@@ -101,36 +92,23 @@ def _firm_dt(clock: Clock) -> float | None:
     return clock["dt"] if clock["n_steps"] >= FEW_STAMPS else None
 
 
-def _measured(
-    clock: Clock, record: Record, steps: list[tuple[float | None, int]]
-) -> Clock:
-    """Return `clock` with some steps, each the mean of a count, taken into its dt."""
-    dt = clock["dt"]
-    n_steps = clock["n_steps"]
+def _measured(clock: Clock, record: Record, pause: float | None) -> Clock:
+    """Take the steps of a record, and a `pause` before it, into the dt of `clock`."""
     end = record.layout["index"]
     # A step of the calendar is known, not measured.
     counted = end and ("calendar" in end or end["kind"] == "p")
     exact = record.timelines[-1].dt if counted else None
-    for step, count in steps:
-        if step and count and math.isfinite(n_steps):
+    for step, count in (record.dt, record.n_rows - len(record.recordings)), (pause, 1):
+        dt, n_steps = clock["dt"] or step, clock["n_steps"]
+        if step and dt and count and math.isfinite(n_steps):
             # Later steps weigh more, because a logger's first stamps are often late.
             share = 1 - (n_steps / (n_steps + count)) ** 3
-            dt = exact or (step if dt is None else dt + share * (step - dt))
-            n_steps += count
-    clock = clock | {"dt": dt, "n_steps": n_steps}
+            clock |= {
+                "dt": exact or dt + share * (step - dt),
+                "n_steps": n_steps + count,
+            }
     # The whole stream knows its step better than a few rows do.
-    short = end and end["kind"] in "fmM" and not exact and record.n_rows < FEW_STAMPS
-    if end and short and _firm_dt(clock):
-        clock["layout"] = record.layout | {"index": end | {"step": dt}}
+    short = record.n_rows < FEW_STAMPS and not exact and _firm_dt(clock)
+    if end and end["kind"] in "fmM" and short:
+        clock["layout"] = record.layout | {"index": end | {"step": clock["dt"]}}
     return clock
-
-
-def _warn_of_restart(clock: Clock, pause: Pause) -> None:
-    if not clock.get("restarted"):
-        warn(
-            f"The index of X restarts: it goes back by {abs(pause.length):g}, or "
-            "repeats, at its first row. The rows are joined to the stream all the "
-            "same; if that is right, pass arrays or an index that counts on. To start "
-            "a new recording, pass a row of NaN to update first.",
-            InputWarning,
-        )

@@ -1,5 +1,7 @@
 """Online time-delay dynamic mode decomposition."""
 
+import math
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -27,24 +29,20 @@ from .._engine.linear import LinearDynamicalModel
 from .._input import (
     Layout,
     Record,
+    as_row,
     check_plausible,
     frame_after,
     labels_of,
+    read_future_controls,
     read_record,
     read_target,
     require_length,
     split_columns,
 )
+from .._input.frames import library_of
 from .._numerics.arrays import ComplexArray, FloatArray, limits_of
+from .._numerics.companion import affine_system, companion, eigenvalues, state_after
 from .._numerics.identifiability import check_controls
-from .._numerics.online.companion import (
-    companion,
-    multipliers,
-    recent_error,
-    state_moments,
-    state_of,
-    state_space,
-)
 from .._numerics.online.stream import (
     DEPTH,
     PAIRS,
@@ -57,17 +55,20 @@ from .._numerics.online.stream import (
 from .._numerics.online.window import learn
 from .._numerics.system import AffineSystem, FitData, cut
 from ..exceptions import FitWarning, InputWarning
-from . import streams
 from .bands import measure_errors, measured_until
 from .checkpoint import checkpoint, from_format_1, from_format_2, resume
 from .checks import UNIDENTIFIED, Y_IN_OTHER_UNITS, GivenWarnings
-from .clock import SETTLED, after_sample, layout_now, start_clock, tick
-from .samples import as_array, as_plan, as_row, read_sample
-from .streams import Learner, add_prior, backtest_record, compile_all
+from .clock import SETTLED, Clock, after_sample, layout_now, tick
+from .streams import (
+    Learner,
+    add_prior,
+    backtest_record,
+    check_size,
+    compile_all,
+    learn_record,
+    undone_on_failure,
+)
 from .targets import is_in_other_units, y_is_next_state
-
-# What a loaded model makes anew, or finds out again.
-_UNSTORED = "_fast", "_warnings", "_bands"
 
 
 class OnlineTimeDelayDMD(LinearDynamicalModel):
@@ -264,7 +265,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         self
             The model, which a refused sample leaves as it was.
         """
-        sample = as_array(x) if type(x) in (list, tuple, float) else x
+        sample = _as_array(x) if type(x) in (list, tuple, float) else x
         plain = y is None and type(sample) is np.ndarray and sample.dtype.kind in "fiu"
         if plain and self._fast:
             shape, inbox, fields = self._fast
@@ -338,8 +339,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
                 "The last row is a gap, so there is no state to forecast from. Pass an "
                 "X that ends with a complete row, or update with one."
             )
-        last = samples[:1, stream.n_states :]
-        plan = as_plan(controls, n_steps, last, self._input_labels, layout, self.dt_)
+        plan = self._read_plan(
+            controls, n_steps, samples[:1, stream.n_states :], layout
+        )
         rows = self._look_ahead("forecast", learner, samples, plan, n_steps)
         mean = frame_after(rows, layout, self._states, self.dt_)
         if return_std is False or not check_flag("return_std", return_std):
@@ -357,11 +359,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             which tells the plant's modes from those that only fit noise. The standard
             errors are NaN.
         """
-        learner = self._system
-        model = learner.coefficients()
-        A, _, C, _ = state_space(model)
+        A, _, C, *_ = affine_system(self._system.arx())
         channels = labels_of(self._layout, self._states) or self._states
-        moments = state_moments(learner.stream, model)
+        moments = self._system.state_moments()
         return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 
     @property
@@ -370,29 +370,28 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
         Its shape is (n_states or n_targets, n_delays * n_channels).
         """
-        slopes = self._predictor.coefficients().slopes
-        order = np.argsort(self._states + self._inputs)
-        return slopes[:, :, order].reshape(len(slopes), -1)
+        coef = self._predictor.arx().coef
+        return coef.reshape(len(coef), -1)
 
     @property
     def intercept_(self) -> FloatArray:
         """The constant term of each row of `coef_`."""
-        return self._predictor.coefficients().offsets
+        return self._predictor.arx().intercept
 
     @property
     def A_(self) -> FloatArray:
         """The companion matrix, which advances the states' delay vector by a row."""
-        return companion(self._system.coefficients().slopes)[0]
+        return companion(self._system.arx())[0]
 
     @property
     def B_(self) -> FloatArray:
         """What the controls' delay vector adds to the step of `A_`."""
-        return companion(self._system.coefficients().slopes)[1]
+        return companion(self._system.arx())[1]
 
     @property
     def D_(self) -> FloatArray:
         """What each control adds to the states of its own row; see `feedthrough`."""
-        return self._system.coefficients().direct
+        return self._system.arx().direct
 
     @property
     def controls_identified_(self) -> NDArray[np.bool_]:
@@ -413,15 +412,12 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     @property
     def eigenvalues_(self) -> ComplexArray:
         """The eigenvalues of `A_` in continuous time (1/s), the least stable first."""
-        values = multipliers(self._system.coefficients().slopes)
-        with np.errstate(divide="ignore"):
-            decay = np.log(np.abs(values)) / self.dt_
-        return (decay + 1j * (np.angle(values) / self.dt_)).astype(np.complex128)
+        return eigenvalues(self._system.arx(), self.dt_)
 
     @property
     def spectral_radius_(self) -> float:
         """The largest magnitude among the eigenvalues of `A_`; above 1 is unstable."""
-        return float(abs(multipliers(self._system.coefficients().slopes)[0]))
+        return float(np.abs(np.linalg.eigvals(self.A_)).max())
 
     @property
     def one_step_error_(self) -> FloatArray:
@@ -429,7 +425,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
 
         It is NaN before the first pair.
         """
-        return recent_error(self._predictor.stream, self._predictor.models()[0])
+        return self._predictor.recent_error()
 
     @property
     def n_samples_seen_(self) -> int:
@@ -450,15 +446,16 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             The model.
         """
         self.__dict__.pop("_fast", None)
-        super().set_params(**params)
-        return self
+        return super().set_params(**params)
 
     def _stored_state(self) -> State:
-        state = {k: v for k, v in self.__dict__.items() if k not in _UNSTORED}
-        for name in "_own", "_direct":
-            if state.get(name):
-                state[name] = checkpoint(state[name].stream)
-        return state
+        # A loaded model makes these anew, or finds them out again.
+        unstored = "_fast", "_warnings", "_bands"
+        return {
+            name: checkpoint(value.stream) if isinstance(value, Learner) else value
+            for name, value in vars(self).items()
+            if name not in unstored
+        }
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
@@ -471,15 +468,20 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
         added = {"prior_weight": 0.0, "feedthrough": False}
-        state = added | state
-        if "_settings" in state:
-            state["_settings"] = added | state["_settings"]
-            # Its bands keep their width, too.
-            state |= {"boundaries_": np.zeros(0, dtype=np.intp), "_student": False}
-        for name in "_own", "_direct":
-            if state.get(name):
-                state[name] = (from_format_1, from_format_2)[version - 1](state[name])
-        return state
+        if "_settings" not in state:
+            return added | state
+        upgrade: Any = from_format_1 if version == 1 else from_format_2
+        return (
+            added
+            | state
+            | {
+                "_settings": added | state["_settings"],
+                "_own": upgrade(state["_own"]),
+                "_direct": state["_direct"] and upgrade(state["_direct"]),
+                "boundaries_": np.zeros(0, dtype=np.intp),
+                "_student": False,  # so that its bands keep their width
+            }
+        )
 
     def _checked_settings(self, n_channels: int, names: Any) -> State:
         return {
@@ -517,15 +519,19 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         record = read_record(X, dt=check_dt(self.dt))
         target = None if y is None else read_target(y, record)
         check_channels(self, record, reset=True)
-        given = self._checked_settings(record.n_channels, record.layout["labels"])
-        self._settings = given
-        streams.check_size(given["n_delays"], record.n_channels, given["window"])
-        columns = split_columns(given["controls"], record.n_channels, None)
-        self._states, self._inputs = columns
+        n_channels, labels = record.n_channels, record.layout["labels"]
+        self._settings = given = self._checked_settings(n_channels, labels)
+        check_size(given["n_delays"], n_channels, given["window"])
+        self._states, self._inputs = split_columns(given["controls"], n_channels, None)
         self._input_labels = record.labels(self._inputs)
         self._horizon = given["horizon"]
         self._target = target and target.layout | {"index": {}}
-        self._clock = start_clock(given["dt"], record)
+        self._clock = Clock(
+            dt=given["dt"],
+            n_steps=math.inf if given["dt"] else 0,
+            layout=record.layout | {"index": None},
+            n_samples=0,
+        )
         self._warnings = GivenWarnings()
         self._bands = self._fast = None
         self._student = True  # whether bands allow for the few errors behind them
@@ -580,40 +586,47 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         self, record: Record, target: Record | None, *, sample: bool = False
     ) -> None:
         """Feed checked rows to the streams: all of them, or none if interrupted."""
-        own = self._own.stream
+        own, direct = self._own.stream, self._predictor.stream
         running = bool(own.counts[DEPTH])
         clock, joined = tick(self._clock, record, self.n_samples_seen_, running=running)
-        fed: list[tuple[Stream, Record | None]] = [(own, None)]
-        if self._direct:
-            fed.append((self._direct.stream, target))
-        before = dict(self.__dict__)
-        undo = [streams.undo_point(stream, record.n_rows) for stream, _ in fed]
-        try:
-            for stream, y in fed:
-                streams.learn_record(stream, record, y, joined=joined)
-            self._clock = after_sample(self._clock, clock) if sample else clock
-            self.dt_ = clock["dt"] or 1.0
-            self._timed = clock["n_steps"] >= SETTLED
-        except BaseException:
-            for step in undo:
-                step()
-            self.__dict__ = before
-            raise
+        with undone_on_failure([own, direct] if target else [own], record.n_rows):
+            learn_record(own, record, None, joined=joined)
+            if target:
+                learn_record(direct, record, target, joined=joined)
+            self.__dict__.update(
+                _clock=after_sample(self._clock, clock) if sample else clock,
+                dt_=clock["dt"] or 1.0,
+                _timed=clock["n_steps"] >= SETTLED,
+            )
 
     def _update_checked(self, x: Any, y: Any) -> Self:
         """Do `update` with all the checks of `partial_fit`."""
-        row, y = as_row(x, "x"), None if y is None else as_row(y, "y")
+        row, y = as_row(x, "x", self), None if y is None else as_row(y, "y")
         if hasattr(self, "dt_"):
-            names = getattr(self, "feature_names_in_", None)
-            record = read_sample(row, self._clock, names, self.n_features_in_)
+            stamped = library_of(row) is not None and x.name in row.index
+            dt = self.dt_ if self._timed else None
+            record = read_record(row, dt=dt, name="x", timed=stamped, like=self._layout)
             self._continue(record, y, sample=True)
         else:
             compile_all()
             self._first_chunk(row, y)
         if not self._direct:
-            n = self.n_features_in_
-            self._fast = (n,), np.empty((1, n)), tuple(self._own.stream)
+            self._fast = row.shape[1:], np.empty(row.shape), tuple(self._own.stream)
         return self
+
+    def _read_plan(
+        self, controls: Any, n_steps: int, last: FloatArray, layout: Layout
+    ) -> FloatArray:
+        """Return a copy of the planned controls, or of the one row `last` to hold."""
+        if controls is None:
+            return last.copy()
+        plain = type(controls) is np.ndarray and controls.dtype == np.float64
+        fits = plain and last.size and controls.shape == (n_steps, last.size)
+        if not (fits and math.isfinite(controls.sum())):
+            controls = read_future_controls(
+                controls, n_steps, last[0], self._input_labels, layout, self.dt_
+            )
+        return np.array(controls, order="C")
 
     @np.errstate(all="ignore")
     def _test_controls(self, record: Record) -> State:
@@ -658,7 +671,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         stream = learner.stream
         rows, far = learner.look_ahead(samples, plan, n_steps, gain)
         if not self._warnings.too_few_pairs(method, stream) and far and _bends(rows):
-            self._check_run(rows, self._in_order(samples), plan, method)
+            self._check_run(rows, learner.as_rows(samples), plan, method)
         if len(samples) < stream.n_delays and learner.lacks_history(len(samples)):
             self._warnings.short_history(method, len(samples), stream.n_delays)
         return rows
@@ -709,13 +722,13 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         """The least and the greatest value of each column in the newest rows."""
         stream = self._own.stream
         # The pairs reach further back in a long window, and format 1 kept no rows.
-        targets = self._in_order(newest_pairs(stream)[:, stream.first :])
+        targets = self._own.as_rows(newest_pairs(stream)[:, stream.first :])
         rows = np.vstack([stream.rows, targets])
         return np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
 
     @property
     def _tail(self) -> FloatArray:  # type: ignore[override]
-        return self._in_order(self._own.samples())
+        return self._own.as_rows(self._own.samples())
 
     @property
     def _layout(self) -> Layout:  # type: ignore[override]
@@ -733,43 +746,31 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     def _system(self) -> Learner:  # type: ignore[override]
         """The stream whose targets are the next states."""
         learner = self._predictor
-        if not self._direct or self._horizon > 1:
-            return self._own
-        if not y_is_next_state(self._own, learner.stream):
+        to_next_row = self._direct and self._horizon == 1
+        if not (to_next_row and y_is_next_state(self._own, learner.stream)):
             return self._own
         if is_in_other_units(learner.stream):
             self._warnings.give("y", Y_IN_OTHER_UNITS, InputWarning)
         return learner
 
-    def _in_order(self, samples: FloatArray) -> FloatArray:
-        """Return a stream's samples as rows of X."""
-        return samples[::-1, np.argsort(self._states + self._inputs)]
-
     def _state_space(self) -> StateSpace:
-        model = self._system.coefficients()
-        A, B, C, D = state_space(model)
+        A, B, C, D, offset, _ = affine_system(self._system.arx())
         if not self._inputs:
-            B, D = (model.offsets @ C)[:, np.newaxis], np.zeros((len(C), 1))
+            B, D = offset[:, np.newaxis], np.zeros((len(C), 1))
         return A, B, C, D, self.dt_
 
     def _affine_system(self) -> AffineSystem:
-        learner = self._system
-        if not self._warnings.too_few_pairs("linear_model", learner.stream):
+        if not self._warnings.too_few_pairs("linear_model", self._system.stream):
             self._check_controls()
-        model = learner.coefficients()
-        A, B, C, D = state_space(model)
-        return AffineSystem(A, B, C, D, model.offsets @ C, np.zeros(len(C)))
+        return affine_system(self._system.arx())
 
     def _state_after(self, history: FloatArray) -> FloatArray:
-        learner = self._system
-        stream, model = learner.stream, learner.coefficients()
-        samples = learner.samples(history)[::-1]
-        if missing := stream.n_delays - len(samples):
-            self._warnings.short_history("linear_model", len(samples), stream.n_delays)
-            samples = np.pad(samples, [(missing, 0), (0, 0)], mode="edge")
-        A, B, C, _ = state_space(model)
-        state = state_of(model, samples[np.newaxis])[0]
-        return A @ state + B @ samples[-1, len(C) :] + model.offsets @ C
+        model = self._system.arx()
+        window = history[-model.span :]
+        if len(window) < model.span:
+            self._warnings.short_history("linear_model", len(window), model.span)
+            window = model.warm_up(window)[-1]
+        return state_after(model, window)
 
     def _prediction_matrices(
         self, n_steps: int, state: FloatArray, X: Any
@@ -788,6 +789,12 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         if not (known or self._warnings.too_few_pairs(method, stream)):
             self._check_controls()
         return free.ravel(), gain.reshape(free.size, -1)
+
+
+def _as_array(sample: Any) -> Any:
+    """Return plain numbers as an array, and None for a ragged list."""
+    with suppress(ValueError):
+        return np.array(sample, ndmin=1)
 
 
 @np.errstate(all="ignore")

@@ -3,14 +3,17 @@
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from .._core.progress import progress
 from .._input import Record
 from .._numerics.arrays import FloatArray
-from .._numerics.online.companion import Coefficients, coefficients
+from .._numerics.baselines import ARX
+from .._numerics.companion import state_of
 from .._numerics.online.lanes import padded
 from .._numerics.online.replay import backtest_blocks, predict_rows
 from .._numerics.online.rollout import fill_gain, run_ahead
@@ -25,7 +28,10 @@ from .._numerics.online.stream import (
     blank_stream,
     copy_stream,
     delay_vector,
+    n_pairs,
+    newest_pairs,
     open_stream,
+    total_weight,
     with_prior,
 )
 from .._numerics.online.triangular import GROUP
@@ -41,6 +47,8 @@ _BLOCK = 512
 _SECOND = 2e9
 # A history is too short if the model for it misses by this many times the full one's.
 _MUCH_WORSE = 3
+# The pairs of `recent_error`: enough for an RMS within a tenth.
+_RECENT = 64
 
 
 def check_size(n_delays: int, n_channels: int, window: int | None) -> None:
@@ -94,16 +102,48 @@ class Learner(System, threading.local):
             self._solved_for = wanted
         return self._models
 
-    def coefficients(self) -> Coefficients:
-        """Return the model of a full history."""
-        return coefficients(self.stream, self.models()[0])
+    def arx(self) -> ARX:
+        """Return a copy of the model of a full history. With y, it maps to y."""
+        stream = self.stream
+        model = self.models()[0, :, : stream.n_y or stream.n_states].T
+        offsets, direct, slopes = np.hsplit(model, [1, 1 + stream.lead])
+        return ARX(
+            self.states,
+            self.controls,
+            self.as_rows(slopes.reshape(len(model), self.span, -1)),
+            np.pad(direct, [(0, 0), (0, len(self.controls) - stream.lead)]),
+            offsets[:, 0].copy(),
+        )
+
+    def recent_error(self) -> FloatArray:
+        """Return the RMS residual of each target on the newest pairs of the window."""
+        first, m = self.stream.first, self.stream.n_y or self.stream.n_states
+        pairs, model = newest_pairs(self.stream, _RECENT), self.models()[0, :, :m]
+        residuals = pairs[:, first : first + m] - (
+            model[0] + pairs[:, 1:first] @ model[1:]
+        )
+        return np.hypot.reduce(np.abs(residuals)) / np.sqrt(len(pairs) or np.nan)
+
+    def state_moments(self) -> FloatArray:
+        """Return the weighted covariance over the window of the state of `arx`."""
+        stream = self.stream
+        rows = plain_factor(stream)[1 : stream.first, 1 + stream.lead : stream.first]
+        root = state_of(
+            self.arx(), self.as_rows(rows.reshape(len(rows), self.span, -1))
+        )
+        return (
+            root.T @ root / max(total_weight(n_pairs(stream), stream.forgetting), 1.0)
+        )
+
+    def as_rows(self, samples: FloatArray) -> FloatArray:
+        """Return samples as rows of X, oldest first."""
+        return samples[..., ::-1, np.argsort(self.states + self.controls)]
 
     def samples(self, rows: FloatArray | None = None) -> FloatArray:
         """Return the samples that a forecast after some rows, or the stream, needs."""
         if rows is None:
             return self._samples[: self.stream.counts.item(DEPTH)]
-        newest = rows[: -self.span - 1 : -1]
-        return np.array(newest[:, self.states + self.controls], order="C")
+        return rows[: -self.span - 1 : -1].take(self.states + self.controls, axis=1)
 
     def identified(self) -> list[bool]:
         """Tell for each control whether it varies on its own more than by feedback."""
@@ -145,11 +185,11 @@ class Learner(System, threading.local):
 
     def run(self, windows: Histories, plans: FloatArray) -> FloatArray:
         """Return the states after each window, which may be short, under its plan."""
-        runs = (
+        runs = [
             self.look_ahead(self.samples(x), np.array(plan, order="C"), len(plan))[0]
             for x, plan in zip(windows, plans, strict=True)
-        )
-        return np.array(list(runs))
+        ]
+        return np.array(runs)
 
     forecast = run  # type: ignore[assignment]
 
@@ -237,38 +277,35 @@ def learn_record(
             learn(tuple(stream), table_of(X, y, slice(low, min(low + _BLOCK, stop))))
 
 
-def undo_point(stream: Stream, n_rows: int) -> Callable[[], None]:
-    """Return a function that takes back up to `n_rows` learnt from here on."""
-    counts = stream.counts
-    # A row makes at most one pair, and takes one more slot if it starts a segment.
-    pairs = (counts[PAIRS] + np.arange(min(n_rows, len(stream.pairs)))) % len(
-        stream.pairs
-    )
-    rows = (counts[ROWS] + np.arange(min(2 * n_rows, len(stream.rows)))) % len(
-        stream.rows
-    )
-    folds = (
-        stream.window == ENDLESS
-        and counts[PAIRS] % stream.block + n_rows >= stream.block
-    )
-    places = [
-        (counts, np.s_[:]),
-        (stream.scratch, np.s_[:]),
-        (stream.summary, np.s_[: None if folds else 0]),
-        (stream.pairs, pairs),
-        (stream.rows, rows),
-    ]
-    saved = [array[where].copy() for array, where in places]
-
-    def undo() -> None:
-        for (array, where), values in zip(places, saved, strict=True):
+@contextmanager
+def undone_on_failure(streams: list[Stream], n_rows: int) -> Iterator[None]:
+    """Take back up to `n_rows` that the streams learn, if an exception follows."""
+    places: list[tuple[Any, Any]] = []
+    for stream in streams:
+        counts, pairs, rows = stream.counts, stream.pairs, stream.rows
+        folds = counts[PAIRS] % stream.block + n_rows >= stream.block
+        # A row makes at most one pair, and takes one more slot if it starts a segment.
+        places += [
+            (counts, np.s_[:]),
+            (stream.scratch, np.s_[:]),
+            (
+                stream.summary,
+                np.s_[: None if folds and stream.window == ENDLESS else 0],
+            ),
+            (pairs, (counts[PAIRS] + np.arange(min(n_rows, len(pairs)))) % len(pairs)),
+            (rows, (counts[ROWS] + np.arange(min(2 * n_rows, len(rows)))) % len(rows)),
+        ]
+    saved = [(array, where, array[where].copy()) for array, where in places]
+    try:
+        yield
+    except BaseException:
+        for array, where, values in saved:
             array[where] = values
-
-    return undo
+        raise
 
 
 def table_of(X: FloatArray, y: FloatArray | None, rows: slice) -> FloatArray:
     """Copy rows into the one kind of array that the compiled code knows."""
-    parts = [X[rows]] if y is None else [X[rows], y[rows]]
-    table = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)))
-    return np.concatenate(parts, axis=1, out=table)
+    return np.ascontiguousarray(
+        np.hstack([X[rows]] if y is None else [X[rows], y[rows]])
+    )

@@ -1,7 +1,6 @@
 """The affine map that some steps amount to, found by trying them out."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,13 @@ _FAR = 2.0**20
 _BATCH = 2**22
 
 
-class Affine(NamedTuple):
-    """The map ``rows @ slope + offset``."""
-
-    slope: FloatArray
-    offset: FloatArray
-
-
 def affine_map(
     function: Callable[[FloatArray], FloatArray], rows: FloatArray
-) -> Affine | None:
-    """Return `function` as an affine map; None if it isn't one at and around `rows`."""
+) -> tuple[FloatArray, FloatArray] | None:
+    """Return the slope and offset of `function`, if it is ``rows @ slope + offset``.
+
+    It is tried at and around `rows`.
+    """
     size = np.abs(rows).max(axis=0)
     step = _FAR * np.where(size > 0, size, 1.0)
 
@@ -43,4 +38,4 @@ def affine_map(
         offsets = images - rows @ slope
         rounding = 1e-8 * np.ptp(images, axis=0) + 1e-13 * (size @ np.abs(slope))
         agree = np.isfinite(slope).all() and (np.ptp(offsets, axis=0) <= rounding).all()
-    return Affine(slope, offsets.mean(axis=0)) if agree else None
+    return (slope, offsets.mean(axis=0)) if agree else None

@@ -139,14 +139,19 @@ class RegressorChain(Chain):
         vectors = self.probes[:, ::lag].reshape(len(picked), -1)
         if small and (found := affine_map(self._next, vectors)):
             coef = np.zeros((len(self.states), span, data.n_channels))
-            coef[:, ::lag] = found.slope.T.reshape(len(coef), -1, data.n_channels)
+            coef[:, ::lag] = found[0].T.reshape(len(coef), -1, data.n_channels)
             direct = np.zeros((len(coef), len(self.controls)))
-            self.linear = {"coef": coef, "direct": direct, "intercept": found.offset}
+            self.linear = {"coef": coef, "direct": direct, "intercept": found[1]}
+
+    @property
+    def arx(self) -> ARX | None:
+        """The model that the steps amount to, if they are linear."""
+        return ARX(self.states, self.controls, **self.linear) if self.linear else None
 
     def run(self, windows: FloatArray, plans: FloatArray) -> FloatArray:
         """Return the states after each window; the steps see all runs at once."""
-        if self.linear:
-            return ARX(self.states, self.controls, **self.linear).run(windows, plans)
+        if self.arx:
+            return self.arx.run(windows, plans)
         n_runs, span, n_channels = windows.shape
         paths = np.full((n_runs, span + plans.shape[1], n_channels), np.nan)
         paths[:, :span], paths[:, span:, self.controls] = windows, plans

@@ -24,18 +24,19 @@ from .._engine.base import all_or_nothing, check_channels, final_step
 from .._engine.model import DynamicalModel
 from .._input import (
     Record,
+    as_row,
     read_future_controls,
     read_record,
     require_length,
     split_columns,
-    to_float,
 )
 from .._input.frames import column_labels, frame_like, library_of
 from .._numerics.arrays import ComplexArray, FloatArray
+from .._numerics.companion import eigenvalues, state_of
 from .._numerics.system import System
 from ..exceptions import ForecastWarning
 from .steps import StepModel
-from .transforms import Learned, Scaled, Transforms, fit_transforms, require_inverse
+from .transforms import Scaled, Transforms, fit_transforms, require_inverse
 
 
 def _model_has(method: str) -> Callable[[Any], bool]:
@@ -146,8 +147,6 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     _target = _of_model("_target")
 
     _labels: list[Any] | None
-    _inputs: list[int]
-    _learned: Learned
     _step_model: StepModel | None = None
 
     def __init__(
@@ -237,21 +236,12 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         self
             The pipeline, which a refused sample leaves as it was.
         """
-        values = to_float(x if np.ndim(x) else [x], "x")
-        expected = getattr(self, "n_features_in_", values.shape[-1])
-        if values.shape != (expected,):
-            raise ValueError(
-                f"x has {values.size} values in the shape {values.shape}, but update "
-                f"takes one 1-D sample of {expected}. For several, use partial_fit."
-            )
-        row = x.to_frame().T if library_of(x) == "pandas" else values[np.newaxis]
+        row = as_row(x, "x", self)
         if not self.__sklearn_is_fitted__():
             return self._start(row, {}, lambda model, X, _: model.update(_first(X), y))
-        if library_of(row):
-            check_channels(self, read_record(row, timed=False), reset=False)
-        rows = self._transforms.forward(values[np.newaxis])
-        labels = self._labels if rows.shape[1] == len(values) else None
-        self._model.update(_first(frame_like(rows, row, labels)), y)
+        image = self._transforms.forward(np.asarray(row))
+        labels = self._labels if image.shape == row.shape else None
+        self._model.update(_first(frame_like(image, row, labels)), y)
         return self
 
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
@@ -354,7 +344,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     def eigenvalues_(self) -> ComplexArray:
         """The eigenvalues of linear steps, in continuous time."""
         _is_linear(self)
-        return self._model.eigenvalues_
+        return eigenvalues(self._model._system.arx, self.dt_, sign=1)
 
     @available_if(_is_linear)
     def modes(self) -> Modes:
@@ -366,9 +356,9 @@ class ForecastPipeline(Pipeline, DynamicalModel):
             A mode's amplitude is that of a steady tone with its power in the record.
             It tells the plant's modes from the many that only filter the noise.
         """
-        system = self.linear_model()
+        system, chain = self.linear_model(), self._model._system
+        moments = np.atleast_2d(np.cov(state_of(chain.arx, chain.probes).T, bias=True))
         channels = self._labels_of(self._states) or self._states
-        moments = self._model.state_moments()
         return modes_of_model(
             system.A, system.C, moments, dt=self.dt_, channels=channels
         )

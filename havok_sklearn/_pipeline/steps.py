@@ -6,13 +6,15 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.filters import kept_filters
+from .._core.linear import StateSpace
 from .._core.params import check_integer
 from .._core.warn import warn
 from .._engine.condition import Condition
 from .._engine.linear import LinearDynamicalModel
 from .._engine.searched import SearchedModel
 from .._input import require_length
-from .._numerics.arrays import ComplexArray, FloatArray, limits_of
+from .._numerics.arrays import FloatArray, limits_of
+from .._numerics.companion import affine_system, state_after
 from .._numerics.hankel.products import window_span
 from .._numerics.system import AffineSystem, FitData
 from ..exceptions import ForecastWarning
@@ -27,7 +29,7 @@ class StepSpec(NamedTuple):
     feedthrough: bool = False
 
 
-class StepModel(SearchedModel):
+class StepModel(SearchedModel, LinearDynamicalModel):
     """An embedder, transformers and a last step, which are fitted in place."""
 
     _Spec, _CHOSEN = StepSpec, ()
@@ -47,42 +49,17 @@ class StepModel(SearchedModel):
         """Whether the steps amount to an ARX model."""
         return bool(getattr(self._system, "linear", None))
 
-    @property
-    def eigenvalues_(self) -> ComplexArray:
-        """The eigenvalues in continuous time, the least stable first."""
-        values = np.linalg.eigvals(self._affine_system().A).astype(np.complex128)
-        values = values[np.lexsort((-values.imag, -np.abs(values)))]
-        with np.errstate(divide="ignore"):
-            decay: Any = np.log(np.abs(values)) / self.dt_
-        return decay + 1j * np.angle(values) / self.dt_
-
-    def state_moments(self) -> FloatArray:
-        """Return the covariance of the linear model's state over the record."""
-        states = np.array([self._state_after(x) for x in self._system.probes])
-        return np.atleast_2d(np.cov(states.T, bias=True))
-
-    _history = LinearDynamicalModel._history
-    _tangent = LinearDynamicalModel._tangent
-    linear_model = LinearDynamicalModel.linear_model
+    def _state_space(self) -> StateSpace:
+        return self.linear_model()._state_space()
 
     def _affine_system(self) -> AffineSystem:
-        """Return the observer form, whose state is what the past adds to later rows."""
-        linear, m = self._system.linear, len(self._states)
-        gains = np.vstack(linear["coef"].swapaxes(0, 1)[::-1])
-        A, C = np.eye(len(gains), k=m), np.eye(m, len(gains))
-        A[:, :m] = gains[:, self._states]
-        B, D = gains[:, self._inputs], linear["direct"].copy()
-        return AffineSystem(A, B, C, D, linear["intercept"] @ C, np.zeros(m))
+        return affine_system(self._system.arx)
 
     def _state_after(self, history: FloatArray) -> FloatArray:
-        linear, span = self._system.linear, self._system.span
-        window = history[-span:]
-        window = window if len(window) == span else self._system.warm_up(window)[-1]
-        parts = [
-            np.tensordot(linear["coef"][:, : span - k], window[k:]) for k in range(span)
-        ]
-        parts[0] += linear["intercept"]
-        return np.concatenate(parts)
+        chain = self._system
+        short = len(history) < chain.span
+        window = chain.warm_up(history)[-1] if short else history[-chain.span :]
+        return state_after(chain.arx, window)
 
     def _check_run(self, rows: FloatArray, given: FloatArray, plan: FloatArray) -> None:
         """Also warn of values beyond the fitted range, where the steps level off."""

@@ -1,12 +1,12 @@
 """The transformers of a ForecastPipeline, as one invertible map of rows."""
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from .._core.filters import kept_filters
+from .._core.stored import State
 from .._core.warn import warn
 from .._input import Record
 from .._numerics.arrays import FloatArray, limits_of
@@ -21,16 +21,6 @@ N_PROBES = 64
 _INVERSE_ERROR = 0.01
 # As such a share, what single precision may change in a result that should stay.
 _ROUNDING = 1e-5
-
-
-class Learned(TypedDict):
-    """What `Transforms` knows beside its transformers, as plain data."""
-
-    sample: FloatArray
-    image: FloatArray
-    lost: FloatArray
-    mixes: bool
-    limits: FloatArray | None
 
 
 @dataclass(frozen=True)
@@ -94,7 +84,7 @@ class Transforms:
         return raw
 
     def affine(self) -> Any:
-        """Return the inverse as an `Affine` map; None if it is nonlinear."""
+        """Return the slope and offset of the inverse; None if it is nonlinear."""
         rows = self.image + np.arange(3)[:, np.newaxis] * (1 + np.abs(self.image))
         return affine_map(lambda images: self.inverse(images, []), rows)
 
@@ -160,8 +150,11 @@ def fit_transforms(
     record: Record,
     controls: list[int],
     params: dict[str, dict[str, Any]],
-) -> Learned:
-    """Fit the transformers to the complete rows, and refuse those that won't serve."""
+) -> State:
+    """Fit the transformers to the complete rows, and refuse those that won't serve.
+
+    Return the other arguments of their `Transforms`.
+    """
     # scikit-learn handles polars frames only in part, so those stay arrays.
     names = record.names if record.layout["library"] == "pandas" else None
     complete = ~np.isnan(record.stacked()).any(axis=1)
@@ -178,13 +171,13 @@ def fit_transforms(
         _check_finite(label, images, complete, "X")
         mixes |= _try_out(label, step, rows[probes], images[probes], controls)
         rows = images
-    learned = Learned(
-        sample=raw[0].copy(),
-        image=rows[0].copy(),
-        lost=np.zeros(raw.shape[1]),
-        mixes=mixes,
-        limits=limits_of([raw]),
-    )
+    learned: State = {
+        "sample": raw[0].copy(),
+        "image": rows[0].copy(),
+        "lost": np.zeros(raw.shape[1]),
+        "mixes": mixes,
+        "limits": limits_of([raw]),
+    }
     if rows.shape[1] < raw.shape[1]:
         back = Transforms(steps, **learned).inverse(rows, [])
         learned["lost"] = np.sqrt(np.mean((back - raw) ** 2, axis=0))
@@ -275,7 +268,9 @@ def as_columns(rows: FloatArray, names: Any) -> Any:
     """Return a pandas frame if there are `names` for the columns, else the rows."""
     if names is None or len(names) != rows.shape[1]:
         return rows
-    return import_module("pandas").DataFrame(rows, columns=names)
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=names)
 
 
 def _check_finite(label: str, images: FloatArray, complete: Any, name: str) -> None:

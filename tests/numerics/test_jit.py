@@ -88,21 +88,21 @@ def test_a_changed_callee_runs_and_leaves_no_stale_files(site):
     before[0].with_name("callee.step-3.py311.nbi").touch()  # as release 0.1.0 left it
     (site / "toy/_numerics/callee.py").write_text("\n" + CALLEE.format(5))
     assert call() == (10, False)
-    assert len(cache_files(site)) == len(before) == 4
+    assert len(cache_files(site)) == len(before) == 2
 
 
 def truncate(data):
     return data[: len(data) // 2]
 
 
-def blank_the_code(data):
-    start = data.find(b"\x7fELF") + 64 if b"\x7fELF" in data else len(data) // 2
-    return data[:start] + bytes(200) + data[start + 200 :]
+def flip_a_bit(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
 
 
 def test_a_damaged_cache_is_compiled_again_and_mended(site):
-    for suffix, damage in ("nbc", truncate), ("nbc", blank_the_code), ("nbi", truncate):
-        for path in site.rglob(f"*.{suffix}"):
+    for damage in truncate, flip_a_bit:
+        for path in cache_files(site):
             path.write_bytes(damage(path.read_bytes()))
         assert call() == (2, False)
         assert call() == (2, True)
@@ -117,7 +117,7 @@ def test_files_that_cannot_be_written_do_no_harm(site):
 
 
 def test_a_numba_with_other_private_classes_compiles(site, monkeypatch):
-    monkeypatch.delattr("numba.core.caching.IndexDataCacheFile")
+    monkeypatch.delattr("numba.core.caching.CompileResultCacheImpl")
     assert call() == (2, False)
 
 
@@ -138,6 +138,6 @@ def test_the_new_code_runs_after_pip_has_upgraded_the_package(tmp_path):
         options = "--no-index", "--ignore-installed", "--prefix=env"
         python(tmp_path, "-m", "pip", "install", *options, wheel)
         site = next(tmp_path.glob("env/**/toy")).parent
-        assert len(cache_files(site)) == (4 if version == 2 else 0)
+        assert len(cache_files(site)) == (2 if version == 2 else 0)
         code = "from toy._numerics.caller import twice; print(twice(0))"
         assert python(site, "-W", "error", "-c", code) == str(2 * version)

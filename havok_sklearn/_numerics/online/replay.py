@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+import numba
+
 from ..arrays import FloatArray, IntArray
-from ..jit import thread_limit
 from .compiling import jitable, kernel
 from .rollout import roll
 from .singular import solve_singular
@@ -78,7 +79,9 @@ def backtest_blocks(
     # The y of a row is known only `horizon` rows later.
     n_steps, lag = (1, horizon) if stream.n_y else (horizon, 0)
     work, starts = workspace(stream, n_steps), range(0, len(out), size)
-    n_threads = min(thread_limit(), _MAX_THREADS, len(starts))
+    n_threads = min(
+        getattr(numba.config, "NUMBA_NUM_THREADS", 1), _MAX_THREADS, len(starts)
+    )
     is_large = len(stream.pairs) > _MAX_WINDOW or work.factors.nbytes > _MAX_BYTES
     backtest = partial(_backtest_block, rows, n_steps, lag)
     if n_threads == 1 or is_large:

@@ -13,6 +13,7 @@ import numpy as np
 from ..arrays import FloatArray
 from .compiling import kernel
 from .lanes import LANES, axpy, load, store, times
+from .triangular import clear
 
 # A forecast may diverge if it moves this many standard deviations of the data.
 _FAR = 20
@@ -108,9 +109,7 @@ def fill_gain(
             # From a full history on, it is the response before, a step later.
             if row <= (lead > 0) or known + start <= n_delays:
                 length = n_steps - start
-                for i in range(length + n_delays):
-                    for j in range(path.shape[1]):
-                        path[i, j] = 0.0
+                clear(path[: length + n_delays])
                 path[length - row + start, m + control] = 1.0
                 roll(models, path, known + start, m, 0.0, steps[:length])
             column = min(row, n_steps - 1)
