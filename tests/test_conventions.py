@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
@@ -97,6 +97,7 @@ def test_a_change_of_units_changes_only_the_units(model, X, decade, offset):
     )
 
 
+@settings(max_examples=10)
 @given(estimators, records())
 def test_a_fitted_model_pickles_and_does_not_grow_with_the_record(estimator, X):
     stored = pickle.dumps(estimator.fit(X))

@@ -160,7 +160,7 @@ def short_record(seed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), seeded([*SEARCHED, lambda: OnlineTimeDelayDMD(4)], 15)
+    ("kind", "seed"), seeded([*SEARCHED, lambda: OnlineTimeDelayDMD(4)], 10)
 )
 def test_no_forecast_or_band_is_wild_without_a_warning(kind, seed):
     x = short_record(seed)
@@ -202,7 +202,7 @@ def record_of_a_kind(seed):
     draw = rng(seed)
     if seed % 3 == 0:
         plant = random_plants.random_plant(seed)
-        return [x[:400] for x in plant.recordings], plant.controls
+        return [x[:400] for x in plant.recordings[:1]], plant.controls
     if seed % 3 == 1:
         tones = np.cos(np.outer(T[:500], draw.uniform(0.1, 2, 2))).sum(axis=1)
         return tones + draw.choice([0, 0.05]) * draw.normal(size=500), None

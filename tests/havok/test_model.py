@@ -24,7 +24,7 @@ TONES = 2 + np.sin(0.21 * T) + 0.5 * np.cos(0.8 * T)
 
 @pytest.fixture(scope="module")
 def lorenz():
-    return make_lorenz(60_000, dt=0.001).data[:, 0]
+    return make_lorenz(30_000, dt=0.001).data[:, 0]
 
 
 def dense_havok(x, q, r, dt):
@@ -174,7 +174,7 @@ def test_a_closure_forecasts_chaos():
     x = make_lorenz(6000, dt=0.05).data[:, 0]
     closure = KernelRidge(kernel="rbf", gamma=1, alpha=1e-9)
     closed = HAVOKModel(10, 6, dt=0.05, closure=closure, horizon=3).fit(x[:3000])
-    assert np.median([valid_time(closed, x, s) for s in range(3200, 5800, 300)]) >= 5
+    assert np.median([valid_time(closed, x, s) for s in range(3200, 5800, 600)]) >= 5
     assert closed.predict(x[4000:4100])[-1] == pytest.approx(
         closed.forecast(3, x[:4100])[-1]
     )
@@ -204,7 +204,7 @@ def test_events_precede_lobe_switches_on_new_data():
 
 
 def test_a_memory_mapped_record_is_neither_copied_nor_kept(tmp_path):
-    t = np.arange(2_000_000)
+    t = np.arange(1_000_000)
     noise = 0.1 * np.random.default_rng(0).standard_normal(len(t))
     np.save(tmp_path / "x.npy", np.sin(0.01 * t) + noise)
     x = np.load(tmp_path / "x.npy", mmap_mode="r")

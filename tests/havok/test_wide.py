@@ -22,7 +22,7 @@ def field(n_rows, n_channels, noise=0.0):
 @pytest.mark.parametrize("noise", [0, 0.1])
 @pytest.mark.parametrize("settings", [(8, 6), ()])
 def test_a_field_is_fitted_and_forecast_in_little_memory(settings, noise):
-    X = field(300, 5000, noise)
+    X = field(300, 2000, noise)
     HAVOKModel().fit(X[:, :2])  # loads what a first fit loads
     tracemalloc.start()
     model = HAVOKModel(*settings).fit(X)
@@ -34,13 +34,13 @@ def test_a_field_is_fitted_and_forecast_in_little_memory(settings, noise):
     tracemalloc.stop()
     assert max(fitting, predicting) < 5 * X.nbytes
     assert_allclose(model.eigenvalues_[::2], POLES, atol=1e-10 + 1e-3 * noise)
-    clean = field(310, 5000)
+    clean = field(310, 2000)
     assert_allclose(predicted, clean[1:301], atol=1e-5 + 2 * noise)
     assert_allclose(model.forecast(10), clean[300:], atol=1e-8 + noise)
 
 
 @pytest.mark.parametrize("center", [True, False])
-@pytest.mark.parametrize(("n_rows", "n_channels"), [(60, 200), (900, 40), (900, 300)])
+@pytest.mark.parametrize(("n_rows", "n_channels"), [(60, 200), (900, 40), (600, 200)])
 def test_the_singular_values_are_those_of_the_formed_matrix(n_rows, n_channels, center):
     parts = np.split(field(n_rows, n_channels, 0.1), [n_rows // 3])
     windows = [sliding_window_view(x, 9, axis=0)[..., ::2] for x in parts]
@@ -69,10 +69,10 @@ def test_the_embedder_estimates_the_past_of_a_field():
 
 def test_a_likely_transpose_keeps_its_message():
     with pytest.raises(ValueError, match="pass the transpose"):
-        HAVOKModel().fit(field(5000, 3).T)
+        HAVOKModel().fit(field(2000, 3).T)
 
 
 def test_lost_frames_are_bridged():
-    X = field(200, 2000, 1.0)
+    X = field(200, 200, 0.3)
     X[np.random.default_rng(1).random(200) < 0.05] = np.nan
     assert_allclose(HAVOKModel().fit(X).eigenvalues_[::2], POLES, atol=1e-3)

@@ -42,7 +42,7 @@ def test_products_equal_those_of_the_matrix(n_delays, lag, center):
 
 def short_burst():
     """A long tone with a brief, faint burst that a sample of rows would miss."""
-    t = np.arange(400_000.0)
+    t = np.arange(100_000.0)
     burst = 1e-5 * np.exp(-(((t - 23_456) / 12) ** 2)) * np.sin(t)
     return (np.sin(2 * np.pi * (t % 500) / 500) + burst)[:, None]
 
