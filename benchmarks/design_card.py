@@ -104,14 +104,14 @@ def candidates(controls: list[int] | None) -> dict[str, tuple[Any, dict[str, Any
     }
 
 
-def long_error(model: Any, case: Case) -> float:
-    """Return the RMS error of one forecast of the rows after the fit, in deviations."""
+def long_errors(model: Any, case: Case) -> tuple[float, float]:
+    """Return one forecast's error against the later rows, with and without noise."""
     plan = case.X[FITTED:, 1:] if case.controls else None
     try:
         ahead = model.fit(case.X[:FITTED]).forecast(AHEAD, controls=plan)[:, 0]
     except ValueError:
-        return np.inf
-    return misfit(ahead, case.clean[FITTED:])
+        return np.inf, np.inf
+    return misfit(ahead, case.X[FITTED:, 0]), misfit(ahead, case.clean[FITTED:])
 
 
 def misfit(estimate: Any, truth: Any) -> float:
@@ -127,14 +127,15 @@ def regrets(seeds: range, searches: list[str]) -> pd.DataFrame:
         case = random_case(seed)
         for name, (model, grid) in candidates(case.controls).items():
             errors = [
-                long_error(clone(model).set_params(**each), case)
+                long_errors(clone(model).set_params(**each), case)
                 for each in ParameterGrid(grid)
             ]
             for label in searches:
                 search = GridSearchCV(model, grid, refit=False, **SEARCHES[label])
                 picked = errors[search.fit(case.X[:FITTED]).best_index_]
-                rows.append((KINDS[seed % 3], name, label, picked / min(errors)))
-    return pd.DataFrame(rows, columns=["kind", "model", "search", "regret"])
+                ratios = picked / np.min(errors, axis=0)
+                rows.append((KINDS[seed % 3], name, label, *ratios))
+    return pd.DataFrame(rows, columns=["kind", "model", "search", "measured", "regret"])
 
 
 def search_rows(table: pd.DataFrame) -> Iterator[list[Any]]:
@@ -143,7 +144,8 @@ def search_rows(table: pd.DataFrame) -> Iterator[list[Any]]:
         good = part["regret"] <= 2
         by_kind = [good[part["kind"] == kind] for kind in KINDS]
         counts = [f"{each.sum()} of {len(each)}" for each in by_kind]
-        yield [model, search, f"{good.mean():.0%}", *counts, part["regret"].max()]
+        shares = [f"{each.mean():.0%}" for each in (part["measured"] <= 2, good)]
+        yield [model, search, *shares, *counts, part["regret"].max()]
 
 
 def two_masses() -> dict[str, float]:
@@ -275,7 +277,7 @@ def main() -> None:
     parts = sys.argv[1:] or ["searches", "forecasts", "joins", "speed"]
     if "searches" in parts:
         table = regrets(range(1000, 1050), list(SEARCHES))
-        header = ["model", "search", "within 2×", *KINDS, "worst"]
+        header = ["model", "search", "as measured", "without noise", *KINDS, "worst"]
         print_table(header, search_rows(table))
     if "forecasts" in parts:
         print_table(["two masses", "error"], two_masses().items())
