@@ -1,6 +1,6 @@
 """Time-delay embedding as a transformer."""
 
-from typing import Any, Literal, Self, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
@@ -26,16 +26,6 @@ Padding: TypeAlias = Literal["estimate", "edge", "nan", "drop"]
 _FACTORS = 256
 # Factors kept beyond those that the covariance resolves.
 _UNRESOLVED = 48
-
-
-class _WarmUp(TypedDict, total=False):
-    """The model that completes short windows; empty where none is needed."""
-
-    offset: FloatArray
-    scale: FloatArray
-    mean: FloatArray
-    factors: FloatArray
-    noise: float
 
 
 class HankelEmbedder(TransformerMixin, Estimator):
@@ -105,12 +95,13 @@ class HankelEmbedder(TransformerMixin, Estimator):
         self._n_delays = n_delays = check_integer("n_delays", self.n_delays)
         self._lag = check_integer("lag", self.lag)
         self._padding = check_option("padding", self.padding, get_args(Padding))
-        self._warm_up: _WarmUp = {}
+        # The model that completes short windows; empty where none is needed.
+        self._warm_up: dict[str, Any] = {}
         if isinstance(X, ScaledRecord):
             # A model's record, whose SVD the next step needs as well.
             matrix = self._operator(X)
             hankel, self.n_features_in_ = matrix.hankel, X.data.n_channels
-            factors, noise = matrix.warm_up_model(matrix.svd.leading(X.n_values))
+            factors, noise = matrix.warm_up_model(matrix.leading(X.n_values))
         else:
             segments = self._segments_to_learn(X)
             if not segments:
@@ -124,13 +115,13 @@ class HankelEmbedder(TransformerMixin, Estimator):
             # The next step may whiten directions that hold next to nothing, so the
             # padding has to be as smooth as the record.
             factors, noise = window_factors(spectrum, hankel.n_rows, floor=1e-13)
-        self._warm_up = _WarmUp(
-            offset=hankel.offset,
-            scale=hankel.scale,
-            mean=hankel.mean,
-            factors=factors,
-            noise=noise,
-        )
+        self._warm_up = {
+            "offset": hankel.offset,
+            "scale": hankel.scale,
+            "mean": hankel.mean,
+            "factors": factors,
+            "noise": noise,
+        }
         return self
 
     def transform(self, X: Any) -> FloatArray:

@@ -109,7 +109,7 @@ class SVDProjector(TransformerMixin, Estimator):
 
         spectrum, mean, scale = _decompose(rows, center)
         peak = max(rows.max(), -rows.min()) / scale
-        rounding = rounding_level(rows[:: max(len(rows) // 64, 1)], peak, rows.size)
+        rounding = rounding_level(rows, slice(None), peak, rows.size)
         rank = _choose_rank(
             rank, spectrum, rounding, lambda: float(np.median(spectrum.values))
         )
@@ -185,27 +185,26 @@ class SVDProjector(TransformerMixin, Estimator):
     def _coordinates(self, matrix: Decomposition) -> Coordinates:
         """Return `transform` of the fitted operator, whitened, as an operator."""
         rank = self.rank_
-        return matrix.coordinates(
-            matrix.svd.leading(rank), rank, alive_rank(matrix, rank)
-        )
+        return matrix.coordinates(matrix.leading(rank), rank, alive_rank(matrix, rank))
 
     def _fit_operator(self, matrix: Decomposition, whiten: bool) -> Self:
         """Do `fit` for a Hankel matrix that is not formed, and is centred already."""
-        hankel, svd = matrix.hankel, matrix.svd
+        hankel = matrix.hankel
         # A model of a constant has no coordinates.
         rank = self.rank and check_rank(self.rank)
         if not isinstance(rank, int):
             rank = _choose_rank(
-                rank, svd.leading(MOST_RANK), matrix.rounding, svd.median
+                rank, matrix.leading(MOST_RANK), matrix.rounding, matrix.median
             )
-        if rank > svd.leading(rank).size:
+        if rank > matrix.leading(rank).size:
             _check_size(rank, hankel.n_rows, hankel.width, hankel.center)
         self.rank_ = rank
-        spectrum, found = svd.leading(rank), self._coordinates(matrix)
+        spectrum, found = matrix.leading(rank), self._coordinates(matrix)
         offset, scale = np.tile([hankel.offset, hankel.scale], hankel.n_delays)
         self.n_features_in_, self.mean_ = hankel.width, offset + scale * hankel.mean
         self.singular_values_ = spectrum.values * hankel.scale[matrix.states].max()
-        self.components_ = found.components
+        lengths = np.linalg.norm(found.decoder, axis=1, keepdims=True)
+        self.components_ = found.decoder / np.where(lengths > 0, lengths, 1.0)
         spreads = self.singular_values_[: self.rank_] / np.sqrt(hankel.n_rows)
         sizes = np.ones(self.rank_) if whiten else np.maximum(spreads, 1e-300)
         self._encoder = found.encoder / scale[:, np.newaxis] * sizes

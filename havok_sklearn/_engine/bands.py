@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core.warn import held_warnings, warn
 from .._input import Record
-from .._numerics.arrays import FloatArray, IntArray, limits_of, spread_evenly
+from .._numerics.arrays import FloatArray, IntArray, limits_of, locate, spread_evenly
 from .._numerics.bands import (
     geometric_grid,
     interpolate,
@@ -339,13 +339,10 @@ def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, i
     """
     count = min(count, max(_BATCH // (n_errors * len(sample.states)), 16))
     rooms = np.array([max(len(x) - sample.span, 0) for x in sample.segments])
-    ends = np.cumsum(rooms)
-    places = spread_evenly(int(ends[-1]), count)
+    places = spread_evenly(int(rooms.sum()), count)
     # The longest run is among them, so that every step has an error.
-    places = np.union1d(places, (ends - rooms)[np.argmax(rooms)])
-    numbers = np.searchsorted(ends, places, side="right")
-    rows = places - (ends - rooms)[numbers] + sample.span
-    return list(zip(numbers.tolist(), rows.tolist(), strict=True))
+    numbers, rows = locate(np.union1d(places, rooms[: np.argmax(rooms)].sum()), rooms)
+    return list(zip(numbers.tolist(), (rows + sample.span).tolist(), strict=True))
 
 
 def _forecast_errors(

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._numerics.arrays import BoolArray, FloatArray, IntArray, spread_evenly
+from .._numerics.arrays import BoolArray, FloatArray, IntArray, runs_of, spread_evenly
 from .._numerics.system import FitData, System, cut
 
 # Errors are in standard deviations of the state. Below this they are rounding.
@@ -89,7 +89,9 @@ class HeldOut:
         folds = []
         for fitted, held in splits:
             ahead, cells = _runs(held, every, ranges, count)
-            part = data.with_segments(_marked(data.segments, fitted))
+            part = data.with_segments(
+                [x for ends in runs_of(fitted) for x in cut(data.segments, *ends)]
+            )
             targets = rows.take(ahead, axis=0, mode="clip")
             folds.append(
                 Fold(part, rows, ahead[:, 0], ages[ahead[:, 0]], targets, cells)
@@ -195,8 +197,3 @@ def _is_lopsided(
     return len(rows) > 4 * N_TESTS and bool(
         (variances[0] <= _LOPSIDED * variances[1]).all()
     )
-
-
-def _marked(segments: list[FloatArray], mask: BoolArray) -> list[FloatArray]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
-    return [x for start, stop in edges for x in cut(segments, start, stop)]

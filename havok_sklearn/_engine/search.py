@@ -35,7 +35,6 @@ class Trial:
     size: float
     log_errors: FloatArray
     error_at_length: float = np.inf
-    systems: Sequence[System] = ()
 
     @property
     def error(self) -> float:
@@ -250,7 +249,7 @@ class Search(Generic[Spec]):
             # Twice what the coefficients gain on their own rows by chance (Akaike).
             log_errors += 2 * size / len(self.data.states) / self.data.n_rows
         at_length = float(np.exp(log_errors[-1, 0]))
-        return Trial(size, self.held_out.weights @ log_errors, at_length, systems)
+        return Trial(size, self.held_out.weights @ log_errors, at_length)
 
 
 def baseline_of(data: FitData, spec: Any) -> ARX:

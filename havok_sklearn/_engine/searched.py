@@ -10,12 +10,11 @@ from sklearn.utils import Tags
 from .._core.params import (
     AUTO,
     check_dt,
-    check_flag,
+    check_flag_or_auto,
     check_horizon,
     check_integer,
     check_number,
     check_option,
-    is_option,
 )
 from .._core.stored import State
 from .._core.warn import warn
@@ -125,14 +124,11 @@ class SearchedModel(DynamicalModel):
         baseline = check_option("baseline", self.baseline, kinds)
         if baseline not in ("auto", None) and n_delays == "auto":
             raise ValueError(f"baseline={baseline!r} needs a number for n_delays.")
-        feedthrough = self.feedthrough
-        if not is_option(feedthrough, AUTO):
-            feedthrough = check_flag("feedthrough", feedthrough)
         return {
             "n_delays": n_delays,
             "baseline": baseline,
             "alpha": check_number("alpha", self.alpha),
-            "feedthrough": feedthrough,
+            "feedthrough": check_flag_or_auto("feedthrough", self.feedthrough),
         }
 
     def _search(self, data: FitData, condition: Condition, **options: Any) -> Search:

@@ -76,7 +76,7 @@ def _check_start(run: Run) -> None:
 
 def _check_window(run: Run, steps: Steps, dt: float) -> None:
     """Warn if a given window loses a mode that a free run has confirmed."""
-    lost = lost_poles(run.poles, steps.matrix, steps.order)
+    lost = lost_poles(run.poles, steps.matrix, steps.order.rank)
     if len(lost):
         warn(
             f"n_delays={steps.system.n_delays} misses or misplaces a "

@@ -34,18 +34,13 @@ def choose(
         spec = spec._replace(n_forcing=0, feedthrough=spec.feedthrough is True)
     elif "auto" not in (spec.n_delays, spec.rank):
         spec = spec._replace(baseline=None)
-    elif spec.scaled(data).is_constant:
+    elif data.is_constant:
         spec = spec._replace(baseline="mean")
     else:
         propose = choose_plant if data.controls else choose_free
         choice = propose(Proposals(spec, condition, data, fewest, new_search))
         spec = _with_choice(spec, choice, condition)
-    if spec.repair == "auto":
-        spec = spec._replace(repair="spikes")
-    if spec.n_delays == "auto":
-        spec = spec._replace(n_delays=fewest)
-    if spec.stable == "auto":
-        spec = spec._replace(stable="shown")
+    spec = spec.settled(repair="spikes", n_delays=fewest, stable="shown")
     return _with_order(spec, data), choice
 
 
@@ -61,46 +56,35 @@ def rows_of(spec: HAVOKSpec, condition: Condition) -> FitData:
 def _with_record(request: HAVOKSpec, condition: Condition, fewest: int) -> HAVOKSpec:
     """Settle what needs no model. With a given rank, the rows are taken as they are."""
     is_searched = request.rank == "auto"
-    weights, repair, method = request.weights, request.repair, request.method
-    if weights == "auto":
-        weights = "noise" if is_searched and len(condition.states) > 1 else None
-    if weights == "noise":
-        weights = tuple(condition.noise_weights.tolist())
-    n_delays = fewest if request.n_delays == "auto" else request.n_delays
-    if repair == "auto" and not (
-        is_searched and request.fits(condition.without_spikes, n_delays)
-    ):
-        repair = None
-    if method == "auto" and condition.controls:
-        method = "predictor" if condition.feedback else "subspace"
-    feedthrough = (
-        request.feedthrough if method != "predictor" else request.feedthrough is True
-    )
-    return request._replace(
-        weights=weights, repair=repair, method=method, feedthrough=feedthrough
-    )
+    by_noise = is_searched and len(condition.states) > 1
+    spec = request.settled(weights="noise" if by_noise else None)
+    if spec.weights == "noise":
+        spec = spec._replace(weights=tuple(condition.noise_weights.tolist()))
+    n_delays = request.settled(n_delays=fewest).n_delays
+    if not (is_searched and request.fits(condition.without_spikes, n_delays)):
+        spec = spec.settled(repair=None)
+    if condition.controls:
+        spec = spec.settled(method="predictor" if condition.feedback else "subspace")
+    return spec.settled(feedthrough=False) if spec.method == "predictor" else spec
 
 
 def _with_choice(request: HAVOKSpec, choice: Choice, condition: Condition) -> HAVOKSpec:
     """Take from the search what was left to it."""
     best, run = choice.spec, choice.run
-    spec = request._replace(baseline=None)
-    if request.n_delays == "auto":
-        spec = spec._replace(n_delays=best.n_delays)
+    spec = request._replace(baseline=None).settled(n_delays=best.n_delays)
     if request.rank != "auto":
         return spec
-    spec = spec._replace(
+    spec = spec.settled(stable=best.stable)._replace(
         method=best.method,
         baseline=best.baseline if best.rank else "mean",
         alpha=best.alpha,
-        stable=best.stable if request.stable == "auto" else request.stable,
         feedthrough=best.feedthrough,
     )
     if run and run.bridges_gaps and request.repair == request.n_delays == "auto":
         spec = spec._replace(repair="all")
     n_states = best.rank - best.n_forcing
     if run and run.rank and spec.repair != "all":
-        matrix = spec.scaled(rows_of(spec, condition)).embedded(spec.n_delays, spec.lag)
+        matrix = spec.embedded(rows_of(spec, condition))
         if spec.n_delays < run.n_delays:
             # A shorter window was given, in which weak modes may sink into the noise.
             n_states = signal_rank(matrix, min(n_states, matrix.hankel.max_rank)) or 1
@@ -111,9 +95,7 @@ def _with_choice(request: HAVOKSpec, choice: Choice, condition: Condition) -> HA
             and falls_without_end(matrix, n_states)
         ):
             spec = spec._replace(method="havok", stable=request.stable)
-    n_forcing = (
-        int(spec.method == "havok") if spec.n_forcing == "auto" else spec.n_forcing
-    )
+    n_forcing = spec.settled(n_forcing=int(spec.method == "havok")).n_forcing
     rank = max(best.rank, n_forcing + 1) if best.n_forcing else n_states + n_forcing
     data = condition.without_spikes
     n_equations = data.n_windows(spec.needs(data, spec.n_delays)[0])
@@ -124,18 +106,14 @@ def _with_choice(request: HAVOKSpec, choice: Choice, condition: Condition) -> HA
 def _with_order(spec: HAVOKSpec, data: FitData) -> HAVOKSpec:
     """Settle a rank's rule, the method and the forcing, by the window's spectrum."""
     if spec.baseline is None and not isinstance(spec.rank, int):
-        matrix = spec.scaled(data).embedded(spec.n_delays, spec.lag)
-        n_forcing = 0 if spec.n_forcing == "auto" else spec.n_forcing
-        most = matrix.most_rank(REACH[spec.derivative])
-        rank = rank_by_rule(matrix, spec.rank, n_forcing, most)
+        n_forcing = spec.settled(n_forcing=0).n_forcing
+        reach = REACH[spec.derivative]
+        rank = rank_by_rule(spec.embedded(data), spec.rank, n_forcing, reach)
         spec = spec._replace(rank=rank, baseline=None if rank else "mean")
     if spec.baseline:
         rank = 1 if spec.baseline == "mean" else spec.n_delays * len(data.states)
         method = spec.method if data.controls else "autoregression"
         return spec._replace(rank=rank, n_forcing=0, method=method)
     if spec.method == "auto":
-        matrix = spec.scaled(data).embedded(spec.n_delays, spec.lag)
-        spec = spec._replace(method=method_of(matrix, spec.rank))
-    if spec.n_forcing == "auto":
-        spec = spec._replace(n_forcing=int(spec.method == "havok" and spec.rank > 1))
-    return spec
+        spec = spec._replace(method=method_of(spec.embedded(data), spec.rank))
+    return spec.settled(n_forcing=int(spec.method == "havok" and spec.rank > 1))

@@ -1,7 +1,7 @@
 """A search over HAVOK models that decomposes each window and fold once."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin, clone
@@ -15,12 +15,15 @@ from .._core.modes import Modes
 from .._core.params import AUTO, Auto, Rank, Threshold, check_integer, is_option, refuse
 from .._core.stored import State
 from .._core.warn import held_warnings, release, warn
-from .._engine.base import Estimator, all_or_nothing, check_channels
+from .._engine.base import all_or_nothing, check_channels
 from .._numerics.arrays import FloatArray
+from .._numerics.baselines import Baseline
+from .._numerics.havok.order import Method
 from .._regressor import DEFAULT_TOLERANCE
+from .base import HAVOKBase
 from .checks import ABOVE_SIGNAL
 from .folds import ONLY_SCORE, Folds, Scorer, failures, split, tabulate, try_grid
-from .model import ADDED_IN_FORMAT_3, HAVOKModel
+from .model import HAVOKModel
 
 Scoring: TypeAlias = str | Scorer | Iterable[str] | Mapping[str, str | Scorer] | None
 
@@ -31,7 +34,7 @@ _SHORT_WINDOWS = (2, 5, 10)
 _RANKS = (2, 4, 8, 16)
 
 
-class HAVOKModelCV(RegressorMixin, Estimator):
+class HAVOKModelCV(RegressorMixin, HAVOKBase):
     """:class:`HAVOKModel` with its window, rank and threshold cross-validated.
 
     It finds what :class:`~sklearn.model_selection.GridSearchCV` would, but one
@@ -126,39 +129,41 @@ class HAVOKModelCV(RegressorMixin, Estimator):
         stable: bool | Literal["auto", "shown"] = "auto",
         regressor: Any = None,
         feedthrough: bool | Auto = "auto",
-        method: str = "auto",
+        method: Method | Auto = "auto",
         weights: Any = "auto",
-        repair: str | None = "auto",
-        baseline: str | None = "auto",
+        repair: Literal["auto", "spikes", "all"] | None = "auto",
+        baseline: Baseline | Auto | None = "auto",
         alpha: float = 0.0,
     ) -> None:
-        self.n_delays = n_delays
-        self.rank = rank
-        self.threshold = threshold
+        super().__init__(
+            n_delays=cast(Any, n_delays),
+            rank=cast(Any, rank),
+            threshold=cast(Any, threshold),
+            tolerance=tolerance,
+            n_forcing=n_forcing,
+            lag=lag,
+            dt=dt,
+            derivative=derivative,
+            upsample=upsample,
+            center=center,
+            structured=structured,
+            controls=controls,
+            closure=closure,
+            horizon=horizon,
+            stable=stable,
+            regressor=regressor,
+            feedthrough=feedthrough,
+            method=method,
+            weights=weights,
+            repair=repair,
+            baseline=baseline,
+            alpha=alpha,
+            verbose=cast(Any, verbose),
+        )
         self.cv = cv
         self.scoring = scoring
         self.refit = refit
         self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.tolerance = tolerance
-        self.n_forcing = n_forcing
-        self.lag = lag
-        self.dt = dt
-        self.derivative = derivative
-        self.upsample = upsample
-        self.center = center
-        self.structured = structured
-        self.controls = controls
-        self.closure = closure
-        self.horizon = horizon
-        self.stable = stable
-        self.regressor = regressor
-        self.feedthrough = feedthrough
-        self.method = method
-        self.weights = weights
-        self.repair = repair
-        self.baseline = baseline
-        self.alpha = alpha
 
     def __sklearn_tags__(self) -> Tags:
         return HAVOKModel().__sklearn_tags__()
@@ -267,11 +272,8 @@ class HAVOKModelCV(RegressorMixin, Estimator):
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
-        added: State = {"refit": True, "stable": "auto", **ADDED_IN_FORMAT_3}
-        added |= {"feedthrough": "auto", "baseline": "auto", "alpha": 0.0}
-        if "cv_results_" in state:
-            added["multimetric_"] = False
-        return added | state
+        added = {"multimetric_": False} if "cv_results_" in state else {}
+        return added | super()._migrate(state, version)
 
     def _best(self) -> HAVOKModel:
         # Not by check_is_fitted, which is slow for a control loop.

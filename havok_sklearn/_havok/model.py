@@ -1,7 +1,7 @@
 """HAVOK: a forced linear model of a time series, in delay coordinates."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.linalg import expm
@@ -9,39 +9,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.linear import StateSpace
 from .._core.modes import Modes, modes_of_model
-from .._core.params import Auto, Rank, Threshold, check_flag, check_number, is_integer
+from .._core.params import check_flag, check_number, is_integer
 from .._core.stored import State
 from .._engine.condition import Condition
 from .._engine.linear import LinearDynamicalModel
 from .._engine.searched import SearchedModel
 from .._input import Record, labels_of
 from .._numerics import statespace
-from .._numerics.arrays import FloatArray
-from .._numerics.baselines import Baseline
+from .._numerics.arrays import FloatArray, runs_of
 from .._numerics.havok import events
 from .._numerics.havok.delay_model import DelayModel, compile_all
-from .._numerics.havok.order import Method
 from .._numerics.selection import selection_table
 from .._numerics.system import AffineSystem, FitData, System
 from .._projector import coordinate_names
-from .._regressor import DEFAULT_TOLERANCE
 from . import checks
+from .base import HAVOKBase
 from .choices import choose, rows_of
 from .export import state_space
 from .regressors import as_function
 from .spec import HAVOKSpec, request_of
 from .steps import Steps, fit_steps
 
-# The parameters that stored models of formats 1 and 2 lack.
-ADDED_IN_FORMAT_3 = {
-    "regressor": None,
-    "method": "auto",
-    "weights": "auto",
-    "repair": "auto",
-}
 
-
-class HAVOKModel(SearchedModel, LinearDynamicalModel):
+class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
     """Hankel alternative view of Koopman: ``dv/dt = A v + B [1, forcing, controls]``.
 
     The coordinates v are the leading singular vectors of the record's Hankel matrix,
@@ -198,57 +188,6 @@ class HAVOKModel(SearchedModel, LinearDynamicalModel):
     _activity: FloatArray
     _closure_sizes: FloatArray
 
-    def __init__(
-        self,
-        n_delays: int | Auto = "auto",
-        rank: Rank = "auto",
-        *,
-        threshold: Threshold = 0.0,
-        tolerance: float = DEFAULT_TOLERANCE,
-        n_forcing: int | Auto = "auto",
-        lag: int = 1,
-        dt: float | None = None,
-        derivative: Literal["auto", "central"] = "auto",
-        upsample: int = 1,
-        center: bool = True,
-        structured: bool = False,
-        controls: Any = None,
-        closure: Any = None,
-        horizon: int = 1,
-        stable: bool | Literal["auto", "shown"] = "auto",
-        regressor: Any = None,
-        feedthrough: bool | Auto = "auto",
-        method: Method | Auto = "auto",
-        weights: Any = "auto",
-        repair: Literal["auto", "spikes", "all"] | None = "auto",
-        baseline: Baseline | Auto | None = "auto",
-        alpha: float = 0.0,
-        verbose: bool = False,
-    ) -> None:
-        self.n_delays = n_delays
-        self.rank = rank
-        self.threshold = threshold
-        self.tolerance = tolerance
-        self.n_forcing = n_forcing
-        self.lag = lag
-        self.dt = dt
-        self.derivative = derivative
-        self.upsample = upsample
-        self.center = center
-        self.structured = structured
-        self.controls = controls
-        self.closure = closure
-        self.horizon = horizon
-        self.stable = stable
-        self.regressor = regressor
-        self.feedthrough = feedthrough
-        self.method = method
-        self.weights = weights
-        self.repair = repair
-        self.baseline = baseline
-        self.alpha = alpha
-        self.verbose = verbose
-
     def coordinates(self, X: Any) -> Any:
         """Return the coordinates v of each row, the forcing last.
 
@@ -320,8 +259,8 @@ class HAVOKModel(SearchedModel, LinearDynamicalModel):
         if not check_flag("intervals", intervals):
             return record.restore(active[:, np.newaxis], ["active"], flat=True)
         if not record.several:
-            return events.intervals(record.as_given(active))
-        return [events.intervals(part) for part in record.split(active)]
+            return runs_of(record.as_given(active))
+        return [runs_of(part) for part in record.split(active)]
 
     def modes(self) -> Modes:
         """Return the oscillating `eigenvalues_` with their shapes and sizes.
@@ -387,13 +326,8 @@ class HAVOKModel(SearchedModel, LinearDynamicalModel):
         steps = fit_steps(data, spec, replay=condition.is_fold)
         self._keep_steps(steps)
         has_direct_term = steps.system.output[:, 1 + self.rank_ :].any()
-        self._spec = spec._replace(
-            threshold=tuple(self.threshold_.tolist())
-            if spec.threshold == "auto"
-            else spec.threshold,
-            feedthrough=bool(has_direct_term)
-            if spec.feedthrough == "auto"
-            else spec.feedthrough,
+        self._spec = spec.settled(
+            threshold=tuple(self.threshold_.tolist()), feedthrough=bool(has_direct_term)
         )
         request, choice = self.__dict__.pop("_origin_of_spec")
         if not condition.is_fold:
@@ -460,9 +394,7 @@ class HAVOKModel(SearchedModel, LinearDynamicalModel):
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
-        state = (
-            {"stable": "auto"} | ADDED_IN_FORMAT_3 | super()._migrate(state, version)
-        )
+        state = super()._migrate(state, version)
         if state.pop("_n_signal", None) is not None:
             state["_inputs"] = state["_arrays"]["controls"]
             state["selection_"] = _no_selection()

@@ -64,12 +64,11 @@ class Proposals:
         )
         self.data = self.in_units(data)
         # The search is for the linear model that the other parameters then refine.
-        self.plain = request._replace(
+        self.plain = request.settled(stable="shown")._replace(
             rank=1,
             n_forcing=0,
             baseline=None,
             weights=(1.0,) * len(self.data.states),
-            stable="shown" if request.stable == "auto" else request.stable,
             threshold=0.0,
             derivative="auto",
             structured=False,

@@ -18,12 +18,11 @@ from .._core.params import (
 )
 from .._engine.condition import Condition
 from .._input import require_length
-from .._numerics.baselines import Baseline
 from .._numerics.hankel.matrix import check_width
 from .._numerics.hankel.products import window_span
 from .._numerics.hankel.rank import MAX_RANK
 from .._numerics.havok import subspace
-from .._numerics.havok.decomposition import ScaledRecord
+from .._numerics.havok.decomposition import Decomposition, ScaledRecord
 from .._numerics.havok.derivatives import REACH
 from .._numerics.havok.order import Method
 from .._numerics.system import FitData
@@ -67,12 +66,20 @@ class HAVOKSpec(NamedTuple):
         """Whether the coordinates are the state of an ARX model."""
         return self.method == "predictor" or self.baseline not in (None, "auto", "mean")
 
+    def settled(self, **values: Any) -> "HAVOKSpec":
+        """Return the spec with `values` for those of its fields that are "auto"."""
+        left = {k: v for k, v in values.items() if getattr(self, k) == "auto"}
+        return self._replace(**left)
+
     def scaled(self, data: FitData) -> ScaledRecord:
         """Return the rows as the embedder takes them."""
-        kind: Baseline = self.baseline or "ridge"
-        arx = (kind, self.alpha) if self.is_arx else None
+        arx: Any = (self.baseline or "ridge", self.alpha) if self.is_arx else None
         options = self.stable, self.feedthrough, self.least_rank
         return ScaledRecord(data, self.center, self.weights, arx, *options)
+
+    def embedded(self, data: FitData) -> Decomposition:
+        """Return the Hankel matrix of some rows, as an operator."""
+        return self.scaled(data).embedded(self.n_delays, self.lag)
 
     def needs(self, data: FitData, n_delays: int) -> tuple[int, int]:
         """Return the rows that one equation spans, and the fewest equations."""
@@ -114,10 +121,10 @@ def request_of(model: Any) -> HAVOKSpec:
             "counts the forcing coordinates too."
         )
     stable = model.stable
-    if not is_option(stable, ["auto", "shown"]):
-        if not isinstance(stable, bool | np.bool_):
-            refuse("stable", stable, "True", "False", "'auto'")
-        stable = bool(stable)
+    if not (
+        isinstance(stable, bool | np.bool_) or is_option(stable, ["auto", "shown"])
+    ):
+        refuse("stable", stable, "True", "False", "'auto'")
     weights = model.weights
     if not is_option(weights, ["auto", "noise", None]):
         if np.ndim(weights) != 1 or not all(is_number(w) and w >= 0 for w in weights):
@@ -130,7 +137,7 @@ def request_of(model: Any) -> HAVOKSpec:
         method=check_option("method", model.method, ["auto", *get_args(Method)]),
         weights=weights,
         repair=check_option("repair", model.repair, ["auto", "spikes", "all", None]),
-        stable=stable,
+        stable=stable if isinstance(stable, str) else bool(stable),
         threshold=tuple(threshold.tolist())
         if isinstance(threshold, np.ndarray)
         else threshold,

@@ -87,9 +87,8 @@ def _open(
     proposals: Proposals, search: Search[HAVOKSpec], longest: int, run: Run | None
 ) -> Choice:
     """Return the best forecaster, the closed `run` or a forced chain."""
-    doubling = [2**k for k in range(longest.bit_length())]
+    doubling = [] if proposals.given else [2**k for k in range(longest.bit_length())]
     windows = [q for q in sorted({*doubling, longest}) if q >= proposals.limits.fewest]
-    windows = [proposals.given] if proposals.given else windows
     method = proposals.request.method
     smooth = (
         method != "autoregression"
@@ -167,9 +166,11 @@ def _forecaster(
     ranks = [max(min(usable_rank(spectrum, matrix.rounding), MOST_RANK // 2), 1)]
     while ranks[-1] > 1:
         ranks.append(ranks[-1] * 2 // 3)
-    spec = proposals.plain._replace(n_delays=n_delays, method="autoregression")
-    if proposals.request.stable == "auto":
-        spec = spec._replace(stable=True)
+    spec = proposals.plain._replace(
+        n_delays=n_delays,
+        method="autoregression",
+        stable=proposals.request.settled(stable=True).stable,
+    )
     return search.walk((spec._replace(rank=rank) for rank in ranks), patience=1)
 
 
@@ -188,7 +189,7 @@ def _chain(
         if (rank < _CHAIN or not holds) and n_delays < windows[-1]:
             continue
         # The states come in pairs. With every coordinate kept, the forcing would be
-        # the record itproposals.
+        # the record itself.
         size = matrix.hankel.max_rank
         rank = max(min(rank | 1, size - (size > 4)), 2)
         spec = proposals.plain._replace(

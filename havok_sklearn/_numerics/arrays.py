@@ -24,6 +24,18 @@ def spread_evenly(total: int, count: int) -> IntArray:
     return picks[np.append(True, picks[1:] > picks[:-1])]
 
 
+def locate(numbers: IntArray, counts: IntArray) -> tuple[IntArray, IntArray]:
+    """Return each number's group and its place there, given the groups' sizes."""
+    ends = np.cumsum(counts)
+    groups = np.searchsorted(ends, numbers, side="right")
+    return groups, numbers - (ends - counts)[groups]
+
+
+def runs_of(mask: BoolArray) -> IntArray:
+    """Return the first and the past-the-last place of each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
 def limits_of(segments: Sequence[FloatArray]) -> FloatArray:
     """Return the least and the greatest value of each column, as two rows."""
     # NumPy reduces a long, narrow array far faster by columns.

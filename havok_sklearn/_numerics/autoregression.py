@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from .arrays import FloatArray, spread_evenly
+from .arrays import FloatArray, locate, runs_of, spread_evenly
 
 # Twelve lags predict six modes, so what they leave over is mostly noise.
 LAGS = 12
@@ -39,12 +39,11 @@ class Autoregression:
             lags -= 1
         self.lags, self.columns, self.controls = lags, list(columns), list(controls)
         counts = np.maximum(lengths - lags, 0)
-        self._picks = spread_evenly(int(counts.sum()), n_rows)
-        self._ends = np.cumsum(counts)
-        self._segments = segments
-
+        owners, starts = locate(spread_evenly(int(counts.sum()), n_rows), counts)
+        rows = starts[:, np.newaxis] + np.arange(lags + 1)
+        self._sampled = [(segments[k], rows[owners == k]) for k in np.unique(owners)]
         inputs, self._input_mean, self._input_unit = self._windows(self.controls)
-        inputs = inputs.transpose(1, 0, 2).reshape(len(self._picks), -1)
+        inputs = inputs.transpose(1, 0, 2).reshape(len(rows), -1)
         size = max(_CHUNK // (len(inputs) * (lags + 1)), 1)
         parts = [
             self._regress(self.columns[first : first + size], inputs)
@@ -83,20 +82,8 @@ class Autoregression:
 
     def _windows(self, columns: list[int]) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return sampled windows by column, with the mean and the unit taken off."""
-        stops = np.searchsorted(self._picks, self._ends)
-        starts, firsts = np.append(0, stops[:-1]), np.append(0, self._ends[:-1])
-        ages = np.arange(self.lags + 1)
         index = np.array(columns, dtype=np.intp)[:, np.newaxis, np.newaxis]
-        rows = np.concatenate(
-            [
-                x[(self._picks[start:stop] - first)[:, np.newaxis] + ages, index]
-                for x, start, stop, first in zip(
-                    self._segments, starts, stops, firsts, strict=True
-                )
-                if stop > start
-            ],
-            axis=1,
-        )
+        rows = np.concatenate([x[picked, index] for x, picked in self._sampled], axis=1)
         mean = rows.mean(axis=(1, 2))
         rows -= mean[:, np.newaxis, np.newaxis]
         peak = np.abs(rows).max(axis=(1, 2))
@@ -120,20 +107,17 @@ class Autoregression:
         return mean, unit, gains, inverse
 
 
-def complete_stretches(x: FloatArray) -> list[FloatArray]:
-    """Return the stretches of rows without NaN."""
-    seen = ~np.isnan(x).any(axis=1)
-    edges = np.flatnonzero(np.diff(seen, prepend=False, append=False))
-    return [x[start:stop] for start, stop in edges.reshape(-1, 2)]
-
-
 def fill_gaps(pieces: Sequence[FloatArray], lags: int = LAGS) -> list[FloatArray]:
     """Return copies in which rows of NaN have the values of least squared innovation.
 
     This is the interpolation of Janssen, Veldhuis and Vries (1986). It suits gaps that
     are short beside the record's memory.
     """
-    stretches = [each for x in pieces for each in complete_stretches(x)]
+    stretches = [
+        x[start:stop]
+        for x in pieces
+        for start, stop in runs_of(~np.isnan(x.sum(axis=1)))
+    ]
     model = Autoregression(stretches, range(pieces[0].shape[1]), lags=lags)
     mean = np.vstack(stretches).mean(axis=0)
     filled = []

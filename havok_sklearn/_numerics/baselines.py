@@ -11,6 +11,7 @@ from .arrays import FloatArray, IntArray
 from .hankel.gram import LagGram
 from .hankel.matrix import Hankel
 from .jit import compiled
+from .memo import remembered
 from .system import FitData, System
 
 Baseline: TypeAlias = Literal["mean", "persistence", "drift", "season", "ridge"]
@@ -125,15 +126,13 @@ def find_period(data: FitData, lags: IntArray) -> int:
     return int(lags[np.argmax(heights)])
 
 
+@remembered
 def window_moments(data: FitData, n_rows: int) -> tuple[Hankel, FloatArray]:
     """Return the windows of `n_rows` rows, and the covariance of their entries."""
-    key = "window moments", n_rows
-    if key not in data.shared:
-        if data.n_windows(n_rows) < 2:
-            raise ValueError(f"X has no two stretches of {n_rows} rows without a gap.")
-        hankel = Hankel(data.segments, n_rows, by_channel=True)
-        data.shared[key] = hankel, LagGram(hankel).matrix() / hankel.n_rows
-    return data.shared[key]
+    if data.n_windows(n_rows) < 2:
+        raise ValueError(f"X has no two stretches of {n_rows} rows without a gap.")
+    hankel = Hankel(data.segments, n_rows, by_channel=True)
+    return hankel, LagGram(hankel).matrix() / hankel.n_rows
 
 
 def _ridge(data: FitData, n_delays: int, alpha: float, feedthrough: bool) -> ARX:

@@ -91,9 +91,10 @@ def gram_root(gram: FloatArray) -> FloatArray:
     """
     norms = np.sqrt(np.maximum(np.diag(gram), 0))
     safe = np.where(norms > 0, norms, 1.0)
-    values, vectors = np.linalg.eigh(gram / safe / safe[:, np.newaxis])
-    values[values < 1e-13] = 0
-    return (vectors * np.sqrt(values)).T * norms
+    unit = gram / safe / safe[:, np.newaxis]
+    root, pivots, rank, _ = linalg.lapack.dpstrf(unit, tol=1e-13)
+    root[rank:] = 0
+    return np.triu(root)[:, np.argsort(pivots)] * norms
 
 
 def right_divide(left: FloatArray, right: FloatArray) -> FloatArray:

@@ -45,6 +45,11 @@ class FitData:
         """The least and the greatest sample of each channel."""
         return limits_of(self.segments)
 
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether no state ever moves."""
+        return not np.ptp(self.limits[:, self.states], axis=0).any()
+
     def n_windows(self, span: int) -> int:
         """Return how many windows of `span` rows the segments hold."""
         return sum(max(len(x) - span + 1, 0) for x in self.segments)

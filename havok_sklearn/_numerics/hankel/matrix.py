@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import FloatArray, IntArray, spread_evenly
+from ..arrays import FloatArray, IntArray, limits_of, locate, spread_evenly
 from ..linalg import power_of_two
 from .products import (
     FEW_CHANNELS,
@@ -37,14 +37,6 @@ def check_width(n_delays: int, n_channels: int, limit: int | None = None) -> Non
             f"n_delays={n_delays} × {n_channels} channel(s) makes delay vectors of "
             f"{n_delays * n_channels} values, past the limit of {limit}. {mend}"
         )
-
-
-def _summary(x: FloatArray) -> FloatArray:
-    """Return the least value, the largest and the sum of each channel."""
-    if x.shape[1] > FEW_CHANNELS or len(x) < 256:
-        return np.array([x.min(axis=0), x.max(axis=0), x.sum(axis=0)])
-    # NumPy reduces a long, narrow array far faster by columns.
-    return np.array([[c.min(), c.max(), c.sum()] for c in x.T]).T
 
 
 class Hankel:
@@ -80,12 +72,11 @@ class Hankel:
             and self.n_rows**2 < 2 * self.width * self.n_channels
         )
 
-        summaries = np.array([_summary(x) for x in self.segments])
-        self.low = summaries[:, 0].min(axis=0)
-        self.high = summaries[:, 1].max(axis=0)
+        self.low, self.high = limits_of(self.segments)
         self.offset = np.zeros(self.n_channels)
         if center:
-            average = summaries[:, 2].sum(axis=0) / sum(map(len, self.segments))
+            total = sum(np.einsum("tc->c", x) for x in self.segments)
+            average = total / sum(map(len, self.segments))
             self.offset = np.clip(average, self.low, self.high)
         peak = np.maximum(self.high - self.offset, self.offset - self.low)
         own = np.where(peak > 0, peak, 1.0)
@@ -182,9 +173,7 @@ class Hankel:
         return self._picked(numbers, -1)[:, 0]
 
     def _picked(self, numbers: IntArray, oldest: int) -> FloatArray:
-        ends = np.cumsum(self.counts)
-        owners = np.searchsorted(ends, numbers, side="right")
-        local = numbers - (ends - self.counts)[owners]
+        owners, local = locate(numbers, self.counts)
         picked = [
             windows(self.segments[s], self.n_delays, self.lag)[
                 local[owners == s], oldest:
@@ -199,7 +188,5 @@ class Hankel:
         They are evenly but not periodically spread, so no tone can hide between them.
         """
         room = np.maximum(self.counts - reach, 0)
-        picks = spread_evenly(int(room.sum()), count)
-        owners = np.searchsorted(np.cumsum(room), picks, side="right")
-        skipped = self.counts - room
-        return picks + (np.cumsum(skipped) - skipped)[owners]
+        owners, local = locate(spread_evenly(int(room.sum()), count), room)
+        return (np.cumsum(self.counts) - self.counts)[owners] + local

@@ -49,15 +49,3 @@ def change_basis(gram: FloatArray, weights: FloatArray) -> FloatArray:
     """Return the lagged moments of ``z @ weights``, given those of z."""
     both = block_diag(1.0, weights, weights)
     return both.T @ gram @ both
-
-
-def paired_moments(blocks: Iterable[tuple[FloatArray, FloatArray]]) -> FloatArray:
-    """Return the Gram matrix of ``[1, left]`` with ``[1, left, right]``."""
-    parts: list = []
-    for left, right in blocks:
-        ones = np.ones((1, len(left)))
-        parts.append(
-            (len(left), ones @ left, ones @ right, left.T @ left, left.T @ right)
-        )
-    count, lefts, rights, gram, cross = map(sum, zip(*parts, strict=True))
-    return np.block([[count, lefts, rights], [np.transpose(lefts), gram, cross]])

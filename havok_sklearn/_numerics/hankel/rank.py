@@ -1,7 +1,6 @@
 """Rules that tell from the singular values where the signal ends."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,17 +21,6 @@ _PLATEAU = 12
 _BROADBAND = 24
 
 Leading = Callable[[int], Spectrum]
-
-
-@dataclass(frozen=True)
-class Signal:
-    """How many leading singular values are signal.
-
-    `noise` is the square of the largest value after them.
-    """
-
-    rank: int
-    noise: float = 0.0
 
 
 def noise_edge(spectrum: Spectrum) -> float:
@@ -69,13 +57,13 @@ def exact_rank(spectrum: Spectrum, rounding: float) -> int | None:
     return real[-1] if real else next(iter(cliffs), None)
 
 
-def supported_rank(spectrum: Spectrum, rounding: float) -> Signal:
+def supported_rank(spectrum: Spectrum, rounding: float) -> int:
     """Return the most coordinates that can hold signal: those above white noise."""
     rank = exact_rank(spectrum, rounding)
-    if rank is None:
-        rank = _count_above(spectrum, _tail_means(spectrum))
-        rank = min(rank, int(np.sum(spectrum.values > rounding)))
-    return Signal(rank, spectrum.values[rank:].max(initial=0) ** 2)
+    if rank is not None:
+        return rank
+    above_rounding = int(np.sum(spectrum.values > rounding))
+    return min(_count_above(spectrum, _tail_means(spectrum)), above_rounding)
 
 
 def usable_rank(spectrum: Spectrum, rounding: float) -> int:
@@ -95,7 +83,7 @@ def plateau_rank(whole: Spectrum, rounding: float) -> int:
     for doublings in range(4):
         spectrum = whole.leading((FIRST_VALUES + LOOK_AHEAD) * 2**doublings)
         values = spectrum.values
-        white = supported_rank(spectrum, rounding).rank
+        white = supported_rank(spectrum, rounding)
         if exact_rank(spectrum, rounding) is not None:
             return white
         deep = usable_rank(spectrum, rounding)
@@ -161,12 +149,15 @@ def _count_above(spectrum: Spectrum, floors: FloatArray) -> int:
     return int(np.flatnonzero(above)[-1]) + 1 if above.any() else 0
 
 
-def rounding_level(sample: FloatArray, peak: float, n_entries: int) -> float:
+def rounding_level(
+    x: FloatArray, columns: list[int] | slice, peak: float, n_entries: int
+) -> float:
     """Return the largest singular value that rounding the data can make.
 
-    `sample` shows whether the data went through single precision; `peak` is its
-    largest magnitude, offset included, in the units of the matrix.
+    Some `columns` of `x` show whether the data went through single precision. `peak` is
+    its largest magnitude, offset included, in the units of the matrix.
     """
+    sample = x[:: max(len(x) // 64, 1), columns]
     with np.errstate(over="ignore", under="ignore"):
         single = np.array_equal(sample.astype(np.float32), sample)
     epsilon = np.finfo(np.float32 if single else np.float64).eps

@@ -14,6 +14,7 @@ from scipy import linalg
 
 from ..arrays import FloatArray
 from ..linalg import check_gram_memory, gram_root, orient
+from ..memo import remembered
 from .gram import MAX_DENSE_WIDTH, LagGram
 from .matrix import Hankel
 from .moments import change_basis, lagged_moments
@@ -87,8 +88,6 @@ class HankelSVD:
         side = hankel.n_rows**2 if hankel.is_wide else hankel.width * hankel.n_channels
         check_gram_memory(side, hankel.n_delays, hankel.n_channels)
         self.gram = SnapshotGram(hankel) if hankel.is_wide else LagGram(hankel)
-        self._squared: dict[int, Spectrum] = {}
-        self._refined: dict[int, Spectrum] = {}
 
     def leading(self, count: int) -> Spectrum:
         """Return at least `count` accurate triplets, and a few more."""
@@ -97,24 +96,20 @@ class HankelSVD:
         spectrum = self.resolved(wanted)
         if len(spectrum.values) >= wanted:
             return spectrum
-        wanted = min(wanted + wanted % 2, size)
-        if wanted not in self._refined:
-            self._refined[wanted] = self._refine(wanted)
-        return self._refined[wanted]
+        return self._refined(min(wanted + wanted % 2, size))
 
     def resolved(self, count: int) -> Spectrum:
         """Return what HᵀH can tell of the first `count` triplets or more."""
         count = max(16, 1 << (count - 1).bit_length())
-        if self.gram.is_full(count):
-            count = self.hankel.width
-        if count not in self._squared:
-            squares, vectors = self.gram.eigenpairs(count)
-            size = self.hankel.max_rank
-            kept = min(int(np.sum(squares > _RESOLVED * self.gram.magnitude)), size)
-            rest = max(self.gram.trace - squares[:kept].sum(), 0) / max(size - kept, 1)
-            values = np.sqrt(squares[:kept])
-            self._squared[count] = self._spectrum(values, vectors[:kept], rest)
-        return self._squared[count]
+        return self._of_gram(self.hankel.width if self.gram.is_full(count) else count)
+
+    @remembered
+    def _of_gram(self, count: int) -> Spectrum:
+        squares, vectors = self.gram.eigenpairs(count)
+        size = self.hankel.max_rank
+        kept = min(int(np.sum(squares > _RESOLVED * self.gram.magnitude)), size)
+        rest = max(self.gram.trace - squares[:kept].sum(), 0) / max(size - kept, 1)
+        return self._spectrum(np.sqrt(squares[:kept]), vectors[:kept], rest)
 
     def median(self) -> float:
         """Return the median of all singular values."""
@@ -136,7 +131,8 @@ class HankelSVD:
         aspect = min(shape) / max(shape)
         return Spectrum(values, orient(vectors), rest, self.hankel.max_rank, aspect)
 
-    def _refine(self, count: int) -> Spectrum:
+    @remembered
+    def _refined(self, count: int) -> Spectrum:
         hankel = self.hankel
         n_sampled = max(6 * count, _SAMPLE_SIZE // hankel.width)
         if hankel.is_wide:

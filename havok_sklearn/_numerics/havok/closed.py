@@ -14,10 +14,10 @@ from ..autoregression import fill_gaps
 from ..hankel.rank import FIRST_VALUES, usable_rank
 from ..hankel.svd import Spectrum
 from ..selection import MARGIN, simplest
-from ..statespace import square_part
 from ..system import FitData
 from .decomposition import Decomposition, ScaledRecord
-from .order import Order
+from .derivatives import MIDPOINT
+from .order import alive_rank
 from .runs import FreeRuns, Run
 from .windows import MOST_RANK, WindowLimits, climb
 
@@ -140,7 +140,7 @@ class ToneFinder:
 
         count = FIRST_VALUES
         while True:
-            spectrum = matrix.svd.leading(count)
+            spectrum = matrix.leading(count)
             values = spectrum.values
             # The last few values show whether a gap follows, unless they are all.
             count = len(values) - 3 * bool(spectrum.n_unlisted)
@@ -167,18 +167,16 @@ def bridged(gapped: ScaledRecord, n_delays: int, lag: int, rank: int) -> FitData
     filled = data.with_segments(fill_gaps(data.segments))
     for _ in range(_FILLINGS):
         matrix = gapped._replace(data=filled).embedded(n_delays, lag)
-        spectrum = matrix.svd.leading(rank)
+        spectrum = matrix.leading(rank)
         poles = _poles(matrix, spectrum, min(rank, spectrum.size))
         filled = data.with_segments(runs.run(poles, n_delays, grows=True).filled())
     return filled
 
 
-def lost_poles(
-    poles: ComplexArray, matrix: Decomposition, order: Order
-) -> ComplexArray:
+def lost_poles(poles: ComplexArray, matrix: Decomposition, rank: int) -> ComplexArray:
     """Return the logarithms of the ringing `poles` that another model lacks."""
     wanted = np.log(poles[poles.imag > 0])
-    found = _poles(matrix, order.spectrum, order.n_alive)
+    found = _poles(matrix, matrix.leading(rank), alive_rank(matrix, rank))
     apart = np.abs(np.subtract.outer(wanted, np.log(found[found != 0])))
     # The record itself tells no two poles apart that drift by less than a radian.
     allowed = np.maximum(_SAME * np.abs(wanted), 1 / matrix.hankel.n_rows)
@@ -187,5 +185,4 @@ def lost_poles(
 
 def _poles(matrix: Decomposition, spectrum: Spectrum, rank: int) -> ComplexArray:
     differences = matrix.coordinates(spectrum, rank, rank).differences
-    step = differences.step(rank, symmetric=True)
-    return np.linalg.eigvals(square_part(step)).astype(np.complex128)
+    return differences.one_step(rank, MIDPOINT).poles

@@ -82,9 +82,7 @@ def _try_ranks(
 
     @cache
     def run(rank: int) -> tuple[float, float]:
-        residual, n_gains = svd.free_run_residual(
-            rank, n_rows, record.stable, record.feedthrough
-        )
+        residual, n_gains = svd.free_run_residual(rank, n_rows)
         relative = residual[:, spread > 0] / spread[spread > 0]
         # A finely sampled record whitens as well without a model as with one, so the
         # structure that a run leaves counts too, once it is too much to be noise.

@@ -7,22 +7,25 @@ a corner of those of a higher one. Time counts in samples.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import ComplexArray, FloatArray, IntArray
 from ..hankel.matrix import Hankel
-from ..hankel.moments import lagged_moments, paired_moments
+from ..hankel.moments import lagged_moments
 from ..linalg import gram_root
+from ..memo import remembered
 from ..statespace import logarithm, run_driven, square_part, standstill
 
 Rows = Iterator[tuple[FloatArray, FloatArray]]
 
 # Rows past the first that each scheme needs for one equation.
 REACH = {"auto": 1, "central": 4}
+# The place between the two ends of a step on which its difference is regressed.
+START, MIDPOINT = 0.0, 0.5
+_CHECKED_ROWS = 256
 _SPLINE_MARGIN = 8
 _SPLINE_DEGREE = 5
 _SPLINE_ROWS = 2**15
@@ -78,18 +81,20 @@ class Differences:
         self.hankel, self.encoder, self.controls = hankel, encoder, list(controls)
         self.width = encoder.shape[1]
         self._lagged = moments
-        self._maps: dict[tuple[int, bool], _OneStep] = {}
-        self._central: dict[int, tuple[FloatArray, FloatArray]] = {}
 
-    def one_step(self, rank: int, *, symmetric: bool) -> Equations:
-        """Return the equations of the logarithm of the one-step map.
+    @remembered
+    def one_step(self, rank: int, place: float) -> "OneStep":
+        """Return the one-step map, from the differences regressed on some `place`.
 
-        It is right at any sampling rate. Least squares from each sample to the next
-        predicts best, but mistakes measurement noise for damping. The `symmetric` form
-        regresses each difference on the mean of its two ends instead, which noise
-        leaves unbiased; it gives way where it isn't sound.
+        `START` predicts best, but mistakes measurement noise for damping. Noise leaves
+        `MIDPOINT` unbiased, which gives way only where it isn't sound.
         """
-        fit = self._map(rank, symmetric)
+        fit = OneStep(self._moments(rank), rank, place)
+        return fit if place == START or fit.is_sound() else self.one_step(rank, START)
+
+    def logarithmic(self, rank: int, place: float) -> Equations:
+        """Return the equations of the logarithm of `one_step`, right at any dt."""
+        fit = self.one_step(rank, place)
 
         def rows() -> Rows:
             for regressors, following in self.pairs(rank):
@@ -98,15 +103,6 @@ class Differences:
                 yield regressors, differences
 
         return Equations(fit.root, fit.rate, fit.fitted, rows, fit.step)
-
-    def step(self, rank: int, *, symmetric: bool) -> FloatArray:
-        """Return the map of `one_step` alone, which spares its logarithm."""
-        return self._map(rank, symmetric).step
-
-    def predictor(self, rank: int) -> tuple[FloatArray, FloatArray]:
-        """Return the step of least squared error, and the moments of its errors."""
-        fit = self._map(rank, symmetric=False)
-        return fit.step, fit.errors()
 
     def driven_error(self, driven: FloatArray) -> float:
         """Return the squared error of the states over the longest segment.
@@ -124,18 +120,17 @@ class Differences:
                 state = states[-1]
         return float(np.fmin(error, np.inf))
 
-    def central(self, rank: int, upsample: int) -> Equations:
-        """Return the equations of fourth-order central differences (eq. 8)."""
-        moments = self._central_pass(upsample)[0]
+    def central(self, rank: int, upsample: int) -> tuple[Equations, FloatArray]:
+        """Return the equations of fourth-order central differences (eq. 8).
+
+        They come with each coordinate's nMAE to the integral of its differences.
+        """
+        moments, errors = self._central_pass(upsample)
         kept = self._kept(rank)
         root, rate = _solve(moments[kept[: len(kept) - rank]][:, kept])
         return Equations(
-            root, rate, rate, lambda: self._rows(self._stencils(upsample), rank)
-        )
-
-    def reintegration_errors(self, upsample: int) -> FloatArray:
-        """Return each coordinate's nMAE to the integral of its central differences."""
-        return self._central_pass(upsample)[1]
+            root, rate, rate, partial(self._stencils, rank, upsample)
+        ), errors
 
     def of_model(self, step: FloatArray) -> Equations:
         """Return the equations that a given one-step map solves exactly."""
@@ -154,15 +149,16 @@ class Differences:
             return self._whole[rows, :rank]
         return self.hankel.rows(rows) @ self.encoder[:, :rank]
 
-    def sampled(self, columns: slice, stride: int) -> Iterator[FloatArray]:
-        """Yield some coordinates of every `stride`-th block."""
-        product = self.hankel.filter(self.encoder[:, columns])
-        return map(product, islice(self.hankel.blocks(), 0, None, stride))
+    def apart(self, rank: int, reach: int) -> tuple[FloatArray, FloatArray]:
+        """Return the coordinates at a sample of rows, and `reach` rows after each."""
+        rows = self.hankel.spread(_CHECKED_ROWS, reach)
+        return self.at(rows, rank), self.at(rows + reach, rank)
 
     def pairs(self, rank: int) -> Rows:
         """Yield ``[1, v, u]`` and the next v, for each block."""
-        return self._rows(
-            ((_beside(v, u)[:-1], v[1:]) for v, u in self._blocks(1)), rank
+        return (
+            (_regressors(v[:-1, :rank], u[:-1]), v[1:, :rank])
+            for v, u in self._blocks(1)
         )
 
     def _blocks(self, overlap: int, only: int | None = None) -> Rows:
@@ -178,50 +174,37 @@ class Differences:
     def _moments(self, rank: int) -> FloatArray:
         """Return the Gram matrix of ``[1, v, u]`` and the next v."""
         if self._lagged is None:
-            blocks = (_beside(v, u) for v, u in self._blocks(1))
+            blocks = (np.hstack([v, u]) if u.size else v for v, u in self._blocks(1))
             self._lagged = lagged_moments(blocks, self.width + len(self.controls))
         kept = self._kept(rank)
         return self._lagged[kept][:, kept]
 
-    def _map(self, rank: int, symmetric: bool) -> "_OneStep":
-        if (rank, symmetric) not in self._maps:
-            moments = self._moments(rank)
-            fit = _OneStep(moments, rank, 0.5 * symmetric)
-            if symmetric and not fit.is_sound():
-                fit = self._map(rank, symmetric=False)
-            self._maps[rank, symmetric] = fit
-        return self._maps[rank, symmetric]
-
-    def _stencils(self, upsample: int, errors: FloatArray | None = None) -> Rows:
+    def _stencils(
+        self, rank: int, upsample: int, tally: FloatArray | None = None
+    ) -> Rows:
+        """Yield ``[1, v, u]`` and the central differences of v, for each block."""
         for block in self._blocks(REACH["central"]):
             for v, u in _upsampled(*block, upsample):
-                if errors is not None:
-                    _tally_reintegration(v, errors)
-                slopes = _mean_of_steps(np.diff(v, axis=0), upsample)
+                if tally is not None:
+                    _tally_reintegration(v, tally)
+                slopes = _mean_of_steps(np.diff(v[:, :rank], axis=0), upsample)
                 # The stencil weighs four steps, and so the controls held during them.
-                yield _beside(v[2:-2], _mean_of_steps(u[:-1])), slopes
+                yield _regressors(v[2:-2, :rank], _mean_of_steps(u[:-1])), slopes
 
+    @remembered
     def _central_pass(self, upsample: int) -> tuple[FloatArray, FloatArray]:
-        if upsample not in self._central:
-            tally = np.zeros((3, self.width))
-            moments = paired_moments(self._stencils(upsample, tally))
-            total, count, peak = tally
-            errors = total / np.where(count * peak > 0, count * peak, 1.0)
-            self._central[upsample] = moments, errors
-        return self._central[upsample]
+        total, count, peak = tally = np.zeros((3, self.width))
+        blocks = self._stencils(self.width, upsample, tally)
+        moments = np.sum([np.c_[x.T @ x, x.T @ slopes] for x, slopes in blocks], axis=0)
+        return moments, total / np.where(count * peak > 0, count * peak, 1.0)
 
     def _kept(self, rank: int) -> IntArray:
         """Return the places of ``[1, v, u]`` and of the targets among all moments."""
         first = 1 + self.width + len(self.controls)
         return np.delete(np.arange(first + rank), slice(1 + rank, 1 + self.width))
 
-    def _rows(self, blocks: Rows, rank: int) -> Rows:
-        for left, right in blocks:
-            parts = np.ones((len(left), 1)), left[:, :rank], left[:, self.width :]
-            yield np.hstack(parts), right[:, :rank]
 
-
-class _OneStep:
+class OneStep:
     """The regression of each difference on the point at `place` between its ends."""
 
     def __init__(self, moments: FloatArray, rank: int, place: float) -> None:
@@ -261,14 +244,19 @@ class _OneStep:
         """The logarithm of the step."""
         return logarithm(self.change)
 
+    @property
+    def poles(self) -> ComplexArray:
+        """The eigenvalues of the step."""
+        return np.linalg.eigvals(square_part(self.step)).astype(np.complex128)
+
 
 def _mean_of_steps(steps: FloatArray, scale: int = 1) -> FloatArray:
     """Return the mean of four steps that is a fourth-order central difference."""
     return (7 * (steps[1:-2] + steps[2:-1]) - (steps[:-3] + steps[3:])) * (scale / 12)
 
 
-def _beside(v: FloatArray, u: FloatArray) -> FloatArray:
-    return np.hstack([v, u]) if u.size else v
+def _regressors(v: FloatArray, u: FloatArray) -> FloatArray:
+    return np.hstack([np.ones((len(v), 1)), v, u])
 
 
 def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -1,6 +1,6 @@
 """From a fitted rate to the steps that forecast and simulate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..statespace import (
     square_part,
 )
 from .decomposition import Coordinates
-from .derivatives import Differences, Equations
+from .derivatives import MIDPOINT, START, Differences, Equations, OneStep
 from .order import Order
 from .stability import Stable, stable_rate, stable_step
 
@@ -28,14 +28,12 @@ _WILD = 100
 class RateProblem:
     """The equations to solve.
 
-    `predictor` is the one-step map that predicts best, where that is another one, and
-    `innovations` the second moments of its errors.
+    `predictor` is the one-step map that predicts best, where that is another one.
     """
 
     equations: Equations
-    derivative_error: float = 0.0
-    predictor: FloatArray | None = None
-    innovations: FloatArray | None = None
+    derivative_error: float
+    predictor: OneStep | None
 
 
 @dataclass(frozen=True)
@@ -66,20 +64,18 @@ def set_up(
     Where no closed model explains the record, something other than measurement noise
     moves it, and forecasts do best with plain least squares, which lets them fade.
     """
-    differences = coordinates.differences
+    differences, error, predictor = coordinates.differences, 0.0, None
     if derivative == "central":
-        equations = differences.central(order.rank, upsample)
-        errors = differences.reintegration_errors(upsample)
-        error = errors[: min(order.n_states, order.n_signal)].max(initial=0)
-        regression = RateProblem(equations, float(error))
-    elif order.closed:
-        regression = RateProblem(coordinates.one_step(symmetric=True))
+        equations, errors = differences.central(order.rank, upsample)
+        error = float(errors[: min(order.n_states, order.n_signal)].max(initial=0))
+    elif coordinates.step is not None:
+        equations = differences.of_model(coordinates.step)
     else:
-        equations = coordinates.one_step(symmetric=bool(order.n_forcing))
-        regression = RateProblem(equations, 0.0, *differences.predictor(order.rank))
-    if structured:
-        return replace(regression, equations=regression.equations.structured())
-    return regression
+        place = MIDPOINT if order.closed or order.n_forcing else START
+        equations = differences.logarithmic(order.rank, place)
+        predictor = None if order.closed else differences.one_step(order.rank, START)
+    equations = equations.structured() if structured else equations
+    return RateProblem(equations, error, predictor)
 
 
 def assemble(
@@ -101,7 +97,7 @@ def assemble(
     tame = np.abs(square_part(equations.rate)).max(initial=0) < _WILD
     stepped = exponential(rate) if tame or equations.step is None else equations.step
     exact = stepped if equations.step is None else equations.step
-    step = exact if regression.predictor is None else regression.predictor
+    step = exact if regression.predictor is None else regression.predictor.step
     if tame and not np.array_equal(rate, equations.rate):
         # Thresholds and damping changed the rate; the steps change along with it.
         change = stepped - exponential(equations.rate)
@@ -121,9 +117,9 @@ def assemble(
 
     gain = push_gain(rate, n) if tame else np.zeros((n, order.n_forcing))
     candidates = [forced_step(exact, gain)]
-    if regression.innovations is not None:
+    if regression.predictor is not None:
         # The record shows how the states move with a surprise in the forcing.
-        moments = regression.innovations
+        moments = regression.predictor.errors()
         gain = right_divide(moments[:n, n:], moments[n:, n:])
         candidates.insert(0, forced_step(step, gain))
     if stable is True:

@@ -1,9 +1,11 @@
 """When the forcing of a model is active."""
 
+from itertools import islice
+
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from ..arrays import BoolArray, FloatArray, IntArray
+from ..arrays import FloatArray
 from .derivatives import Differences
 
 _QUANTILES = 201
@@ -28,7 +30,8 @@ def distribution(differences: Differences, columns: slice) -> FloatArray:
     hankel = differences.hankel
     stride = -(-hankel.n_rows // _CALIBRATION_ROWS)
     thinning = max(hankel.n_rows // stride // 2**15, 1)
-    blocks = differences.sampled(columns, stride)
+    product = hankel.filter(differences.encoder[:, columns])
+    blocks = map(product, islice(hankel.blocks(), 0, None, stride))
     sizes = np.concatenate([activity(v, hankel.span)[::thinning] for v in blocks])
     return np.sort(sizes)[np.linspace(0, len(sizes) - 1, _QUANTILES).astype(np.intp)]
 
@@ -36,8 +39,3 @@ def distribution(differences: Differences, columns: slice) -> FloatArray:
 def level(quantiles: FloatArray, share: float) -> float:
     """Return the activity that is exceeded for `share` of the time."""
     return float(np.interp(1 - share, np.linspace(0, 1, len(quantiles)), quantiles))
-
-
-def intervals(active: BoolArray) -> IntArray:
-    """Return the first and the past-the-last row of each run of active rows."""
-    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)

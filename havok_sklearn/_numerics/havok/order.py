@@ -8,13 +8,13 @@ import numpy as np
 from ..hankel.rank import (
     DEPTH,
     MAX_RANK,
-    Signal,
     apply_rule,
     exact_rank,
     supported_rank,
     usable_rank,
 )
 from ..hankel.svd import Spectrum
+from ..memo import remembered
 from .decomposition import Decomposition
 from .derivatives import Differences
 from .predictor import PredictorSVD
@@ -37,17 +37,14 @@ _LONGEST_CHAIN = 15
 class Order:
     """The size of a model.
 
-    `asked` is the rank before any cut, `n_signal` the coordinates that hold signal and
-    `n_alive` those that are more than rounding error. The model is `closed` if the
-    signal's coordinates predict themselves, up to their noise.
+    `asked` is the rank before any cut, and `n_signal` the coordinates that hold signal.
+    The model is `closed` if those predict themselves, up to their noise.
     """
 
-    spectrum: Spectrum
     asked: int
     rank: int
     n_forcing: int
     n_signal: int
-    n_alive: int
     closed: bool
 
     @property
@@ -57,16 +54,17 @@ class Order:
 
 
 def rank_by_rule(
-    decomposition: Decomposition, rule: float | str, n_forcing: int, most: int
+    decomposition: Decomposition, rule: float | str, n_forcing: int, reach: int
 ) -> int:
-    """Return the rank, of at most `most`, that a share or a named rule gives."""
-    svd = decomposition.svd
+    """Return the rank by a share or a rule, for equations of `reach` more rows."""
     # The elbow counts states: it is the paper's r less its forcing coordinate.
-    found = apply_rule(rule, svd.leading, svd.median)
+    found = apply_rule(rule, decomposition.leading, decomposition.median)
     rank = max(found + n_forcing * (rule == "elbow"), n_forcing + 1)
-    return min(rank, most, MAX_RANK, svd.leading(1).size) if found else 0
+    most = min(decomposition.most_rank(reach), MAX_RANK, decomposition.leading(1).size)
+    return min(rank, most) if found else 0
 
 
+@remembered
 def method_of(decomposition: Decomposition, rank: int) -> Method:
     """Tell what a window and a rank make of a record without controls.
 
@@ -74,50 +72,38 @@ def method_of(decomposition: Decomposition, rank: int) -> Method:
     gets HAVOK's forcing, unless it is random. With every coordinate kept the forcing
     would be the record itself, so then it has to be shown to be nonlinear.
     """
-    if ("method", rank) not in decomposition.known:
-        spectrum = decomposition.svd.leading(rank)
-        n_signal, _, noise = _signal(decomposition, rank)
-        allowed = _MISS + 4 * noise / spectrum.values[:n_signal] ** 2
-        method: Method = "autoregression"
-        if (
-            n_signal
-            and (decomposition.free_run_errors(spectrum, n_signal) <= allowed).all()
-        ):
-            method = "dmd"
-        elif n_signal > 1:
-            is_clean = spectrum.values[-1] < _CLEAN * spectrum.values[0]
-            is_plain = is_clean and rank < spectrum.size
-            verdict = is_plain or is_nonlinear(decomposition, n_signal)
-            if verdict or (verdict is None and rank < spectrum.size):
-                method = "havok"
-        decomposition.known["method", rank] = method
-    return decomposition.known["method", rank]
+    spectrum = decomposition.leading(rank)
+    n_signal, _, noise = _signal(decomposition, rank)
+    allowed = _MISS + 4 * noise / spectrum.values[:n_signal] ** 2
+    if n_signal and all(decomposition.free_run_errors(spectrum, n_signal) <= allowed):
+        return "dmd"
+    if n_signal <= 1:
+        return "autoregression"
+    is_cut = rank < spectrum.size
+    is_clean = spectrum.values[-1] < _CLEAN * spectrum.values[0]
+    verdict = (is_clean and is_cut) or is_nonlinear(decomposition, n_signal)
+    return "havok" if verdict or (verdict is None and is_cut) else "autoregression"
 
 
 def is_nonlinear(decomposition: Decomposition, rank: int) -> bool | None:
     """Tell whether what `rank` coordinates leave open follows a law, if that shows."""
-    spectrum = decomposition.svd.leading(rank)
+    spectrum = decomposition.leading(rank)
     smooth = falls_without_end(decomposition, rank)
     exact = exact_rank(spectrum, decomposition.rounding) is not None
     return smooth or exact or errors_recur(decomposition, spectrum, rank)
 
 
+@remembered
 def order_of(
     decomposition: Decomposition, asked: int, n_forcing: int, method: Method
 ) -> Order:
     """Return the order of a model, as far as the record has coordinates for it."""
-    spectrum = decomposition.svd.leading(asked)
     n_signal, n_alive, _ = _signal(decomposition, asked)
     n_forcing *= n_alive > 0
-    rank = min(asked, n_alive + n_forcing, spectrum.size)
+    rank = min(asked, n_alive + n_forcing, decomposition.leading(asked).size)
     n_forcing = min(n_forcing, max(rank - 1, 0))
-    if rank < asked:
-        spectrum, n_alive = (
-            decomposition.svd.leading(rank),
-            alive_rank(decomposition, rank),
-        )
     closed = method not in ("havok", "autoregression")
-    return Order(spectrum, asked, rank, n_forcing, n_signal, n_alive, closed)
+    return Order(asked, rank, n_forcing, n_signal, closed)
 
 
 def signal_rank(decomposition: Decomposition, most: int) -> int:
@@ -132,9 +118,9 @@ def alive_rank(decomposition: Decomposition, most: int) -> int:
 
 def chain_length(decomposition: Decomposition) -> int:
     """Return how many coordinates a forced model can take from above the noise."""
-    spectrum = decomposition.svd.leading(_LONGEST_CHAIN).leading(_LONGEST_CHAIN + 3)
+    spectrum = decomposition.leading(_LONGEST_CHAIN).leading(_LONGEST_CHAIN + 3)
     rounding = decomposition.rounding
-    rank = min(usable_rank(spectrum, rounding), supported_rank(spectrum, rounding).rank)
+    rank = min(usable_rank(spectrum, rounding), supported_rank(spectrum, rounding))
     return min(rank, _LONGEST_CHAIN)
 
 
@@ -143,28 +129,30 @@ def falls_without_end(decomposition: Decomposition, rank: int = 1) -> bool:
 
     Those of a clean record do so only if no linear model holds it.
     """
-    spectrum = decomposition.svd.leading(rank)
+    spectrum = decomposition.leading(rank)
     if exact_rank(spectrum, decomposition.rounding) is not None:
         return False
     last = np.sqrt(spectrum.rest) if spectrum.n_unlisted else spectrum.values[-1]
     return bool(min(last, spectrum.values[-1] / 10) < DEPTH * spectrum.values[0])
 
 
+@remembered
 def _signal(decomposition: Decomposition, asked: int) -> tuple[int, int, float]:
-    """Return how many of `asked` coordinates are signal and alive, and the noise."""
-    spectrum = decomposition.svd.leading(asked)
+    """Return how many of `asked` coordinates are signal and alive, and the noise.
+
+    That is the square of the largest singular value after the signal's.
+    """
+    spectrum = decomposition.leading(asked)
     most = min(asked, spectrum.size) * (not decomposition.is_constant)
     if isinstance(decomposition.svd, PredictorSVD) or not most:
         return most, most, 0.0
-    if ("signal", asked) not in decomposition.known:
-        supported = supported_rank(spectrum, decomposition.rounding)
-        signal = _confirmed(decomposition, spectrum, supported)
-        # One value alone is no noise floor.
-        n_signal = asked if signal.rank >= spectrum.size - 1 > 0 else signal.rank
-        n_alive = _alive(decomposition, spectrum, most)
-        found = min(n_signal, n_alive), n_alive, signal.noise
-        decomposition.known["signal", asked] = found
-    return decomposition.known["signal", asked]
+    found = supported_rank(spectrum, decomposition.rounding)
+    if found < spectrum.size <= _FEW:
+        found = max(found, _predictable(decomposition, spectrum.size))
+    # One value alone is no noise floor.
+    n_signal = asked if found >= spectrum.size - 1 > 0 else found
+    n_alive = _alive(decomposition, spectrum, most)
+    return min(n_signal, n_alive), n_alive, spectrum.values[found:].max(initial=0) ** 2
 
 
 def _alive(decomposition: Decomposition, spectrum: Spectrum, rank: int) -> int:
@@ -178,33 +166,22 @@ def _alive(decomposition: Decomposition, spectrum: Spectrum, rank: int) -> int:
     return int(np.sum(values[:rank] > 1e-16 * values[:1]))
 
 
-def _confirmed(
-    decomposition: Decomposition, spectrum: Spectrum, signal: Signal
-) -> Signal:
-    """Count as signal, in a narrow window, all that an earlier window predicts.
+def _predictable(decomposition: Decomposition, size: int) -> int:
+    """Return how many of a narrow window's coordinates an earlier window predicts.
 
     Two channels of one tone have two equal singular values, just as noise would.
     """
-    hankel, size = decomposition.hankel, spectrum.size
-    if size > _FEW or signal.rank >= size:
-        return signal
-    spectrum = decomposition.svd.leading(size)
+    hankel, spectrum = decomposition.hankel, decomposition.leading(size)
     if exact_rank(spectrum, decomposition.rounding) is not None:
-        return signal
+        return 0
     if decomposition.controls or hankel.counts.max() <= hankel.span + size + 2:
-        return Signal(size)
-    encoder = spectrum.vectors.T / np.maximum(
-        spectrum.values, 1e-16 * spectrum.values[0]
-    )
-    before, after = decomposition.windows_apart(
-        Differences(hankel, encoder), encoder.shape[1], hankel.span
-    )
-    before, after = before - before.mean(axis=0), after - after.mean(axis=0)
+        return size
+    sizes = np.maximum(spectrum.values, 1e-16 * spectrum.values[0])
+    differences = Differences(hankel, spectrum.vectors.T / sizes)
+    pair = differences.apart(len(sizes), hankel.span)
+    before, after = (each - each.mean(axis=0) for each in pair)
     residuals = after - before @ np.linalg.lstsq(before, after, rcond=None)[0]
     chance = min(2 * (size + 8) / len(before), 0.999)
     left = np.sum(residuals**2, axis=0)
     predicted = np.flatnonzero(left < (1 - chance) * np.sum(after**2, axis=0))
-    rank = int(predicted[-1]) + 1 if len(predicted) else 0
-    if rank <= signal.rank:
-        return signal
-    return Signal(rank, spectrum.values[rank] ** 2 if rank < size else 0.0)
+    return int(predicted.max(initial=-1)) + 1

@@ -54,15 +54,7 @@ class PredictorSVD:
         self.spectrum = Spectrum(values, vectors.T[::-1], 0.0, q * n, 0.5)
         self.unexplained = DEPTH
 
-    def leading(self, count: int) -> Spectrum:
-        """Return the whole spectrum, whatever `count`."""
-        return self.spectrum
-
-    def median(self) -> float:
-        """Return the median singular value."""
-        return float(np.median(self.spectrum.values))
-
-    def plant(self, rank: int, *_: object) -> Plant:
+    def plant(self, rank: int) -> Plant:
         """Return the model with `rank` states; with all of them, the ARX model."""
         hankel, n = self.hankel, len(self.states)
         c, size = hankel.n_channels, self.spectrum.size
@@ -90,4 +82,4 @@ class PredictorSVD:
             origin = hankel.mean @ encoder
             point = self.mean @ now - np.append(origin, np.zeros(len(self.controls)))
             step = np.c_[self.mean @ then - origin - slopes @ point, slopes]
-        return Plant(encoder, encoder.T @ self.moments[:-c, :-c], step, output)
+        return encoder, encoder.T @ self.moments[:-c, :-c], step, output

@@ -9,6 +9,7 @@ from ..hankel.matrix import Hankel
 from ..hankel.svd import Spectrum
 from ..statespace import square_part
 from .decomposition import Decomposition
+from .derivatives import START
 
 # Rows whose errors are compared, and the nearest among which to find three analogues.
 _ORIGINS = 1024
@@ -31,9 +32,8 @@ def errors_recur(matrix: Decomposition, spectrum: Spectrum, rank: int) -> bool |
     if len(rows) < 2 * _NEIGHBOURS or not reach:
         return None
     coordinates = matrix.coordinates(spectrum, rank, rank)
-    differences = coordinates.differences
-    step = differences.step(rank, symmetric=False)
-    start = differences.at(rows, rank)
+    step = coordinates.differences.one_step(rank, START).step
+    start = coordinates.differences.at(rows, rank)
     bias, jump, horizon = step[:, 0], square_part(step), 1
     output = coordinates.output[:, 1:]
     for level in _LARGE:

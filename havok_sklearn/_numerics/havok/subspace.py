@@ -7,10 +7,11 @@ and the next window's inputs don't. The dynamics follow from the shift invarianc
 its singular vectors, and the gains of the inputs from the simulation error.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from itertools import starmap
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import fft, linalg
@@ -31,6 +32,11 @@ _MAX_ROWS = 2**16
 # Growth is kept if it cuts the squared error of a run to this share. Less than that, a
 # mode can gain by making up for its neighbour's error.
 _SHOWN = 0.5
+# A record with less than this share of noise needs more digits than its squares have.
+_CLEAN = 1e-4
+# Whitened coordinates ``H @ encoder``, the window's regression on them, and the step
+# and the states' read-out, which act on ``[1, v, u]``.
+Plant: TypeAlias = tuple[FloatArray, FloatArray, FloatArray, FloatArray]
 
 
 def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
@@ -47,20 +53,6 @@ class _Gains(NamedTuple):
     error: float
 
 
-@dataclass(frozen=True)
-class Plant:
-    """Whitened coordinates ``H @ encoder``, their step and the states' read-out.
-
-    `step` and `output` act on ``[1, v, u]``. `decoder` is the regression of the window
-    on the coordinates.
-    """
-
-    encoder: FloatArray
-    decoder: FloatArray
-    step: FloatArray
-    output: FloatArray
-
-
 class InputOutputSVD:
     """The decomposition that all ranks share."""
 
@@ -68,41 +60,30 @@ class InputOutputSVD:
         self,
         data: FitData,
         n_delays: int,
-        *,
-        center: bool,
-        noise: FloatArray | None = None,
+        embed: Callable[..., Hankel],
+        stable: Stable,
+        feedthrough: bool | Literal["auto"],
     ) -> None:
         self.states, self.controls = data.states, data.controls
-        embed = partial(Hankel, center=center, by_channel=True, noise=noise)
-        self.long = embed(data.segments, 2 * n_delays + 1)
-        self.hankel = embed(self.long.segments, n_delays)
-        # Squaring costs half the digits, which matters only where there is little
-        # noise; and then a sample of the rows says as much as all of them.
+        self.stable, self.feedthrough = stable, feedthrough
+        self.long = embed(data.segments, 2 * n_delays + 1, by_channel=True)
+        self.hankel = embed(self.long.segments, n_delays, by_channel=True)
         root = gram_root(LagGram(self.long).matrix())
         self.unexplained = self._decompose(root, rcond=1e-6)
-        if self.unexplained < 1e-4:
+        self._rough_factor = _householder if self.unexplained < _CLEAN else _cholesky
+        if self.unexplained < _CLEAN:
+            # With so little noise, a sample of the rows says as much as all of them.
             rows = self.long.rows(self.long.spread(max(4 * self.long.width, 4000)))
             root = triangular_factor([rows], self.long.width)
             root *= np.sqrt(self.long.n_rows / len(rows))
             self.unexplained = self._decompose(root, rcond=1e-13)
 
-    def leading(self, count: int) -> Spectrum:
-        """Return the whole spectrum, whatever `count`."""
-        return self.spectrum
-
-    def median(self) -> float:
-        """Return the median singular value."""
-        return float(np.median(self.spectrum.values))
-
-    def plant(
-        self, rank: int, stable: Stable, feedthrough: bool | Literal["auto"]
-    ) -> Plant:
+    def plant(self, rank: int) -> Plant:
         """Return the model with `rank` states."""
         q = self.hankel.n_delays
-        square, C = self._dynamics(rank, stable)
+        square, C = self._dynamics(rank)
         stretches = self._stretches(square, _MAX_ROWS)
-        B, D, _ = _input_gains(square, C, stretches, feedthrough)
-
+        B, D, _ = _input_gains(square, C, stretches, self.feedthrough, _householder)
         past = self.root[:, :q].reshape(len(self.root), -1)
         weights = self._observer(square, B, C, D)
 
@@ -119,26 +100,21 @@ class InputOutputSVD:
             (means[i : q + i].ravel() - self.hankel.mean) @ encoder for i in (0, 1)
         )
         point = np.append(now, means[q - 1, self.controls])
-        return Plant(
+        return (
             encoder,
             (past @ encoder).T @ past / self.long.n_rows,
             np.column_stack([then - step @ point, step]),
             np.column_stack([means[q - 1, self.states] - output @ point, output]),
         )
 
-    def free_run_residual(
-        self,
-        rank: int,
-        n_rows: int,
-        stable: Stable,
-        feedthrough: bool | Literal["auto"],
-    ) -> tuple[FloatArray, float]:
+    def free_run_residual(self, rank: int, n_rows: int) -> tuple[FloatArray, float]:
         """Return what runs on about `n_rows` inputs miss, and a channel's parameters.
 
         Each run has the initial state and the offsets that fit it best.
         """
-        square, C = self._dynamics(rank, stable)
-        B, D, _ = _input_gains(square, C, self._stretches(square, n_rows), feedthrough)
+        square, C = self._dynamics(rank)
+        short = self._stretches(square, n_rows)
+        B, D, _ = _input_gains(square, C, short, self.feedthrough, self._rough_factor)
         stretches = self._stretches(square, n_rows, n_rows)
         powers = _observability(square, C, max(len(y) for y, _ in stretches))
         parts = []
@@ -153,27 +129,23 @@ class InputOutputSVD:
         n_gains = C.size + B.size + len(parts) * (rank + len(C))
         return np.vstack(parts), n_gains / len(C)
 
-    def _dynamics(self, rank: int, stable: Stable) -> tuple[FloatArray, FloatArray]:
+    def _dynamics(self, rank: int) -> tuple[FloatArray, FloatArray]:
         """Return A and C, with growth only as `stable` allows."""
         c = len(self.states)
         modes = self.spectrum.vectors[:rank].T
-        C = modes[:c]
         # The shift invariance of the singular vectors.
         fitted = np.linalg.lstsq(modes[:-c], modes[c:], rcond=None)[0]
-        square = stable_square(fitted) if stable else fitted
-        if (
-            square is not fitted
-            and stable == "shown"
-            and self._shows(fitted, square, C)
-        ):
-            square = fitted
-        return square, C
+        square = stable_square(fitted) if self.stable else fitted
+        may_grow = self.stable == "shown" and square is not fitted
+        grows = may_grow and self._shows(fitted, square, modes[:c])
+        return fitted if grows else square, modes[:c]
 
     def _shows(self, growing: FloatArray, mirrored: FloatArray, C: FloatArray) -> bool:
         """Tell whether the record bears out growth, by runs with it and without."""
         stretches = self._stretches(growing, 2 * _STRETCH)
         with_it, without = (
-            _input_gains(each, C, stretches).error for each in (growing, mirrored)
+            _input_gains(each, C, stretches, "auto", self._rough_factor).error
+            for each in (growing, mirrored)
         )
         if growth(growing) * self.long.counts.max() < BLOWS_UP:
             return with_it < _SHOWN * without
@@ -272,36 +244,37 @@ def _input_gains(
     square: FloatArray,
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
-    feedthrough: bool | Literal["auto"] = "auto",
+    feedthrough: bool | Literal["auto"],
+    factor: Callable[[FloatArray], FloatArray],
 ) -> _Gains:
-    """Return the B and D of least simulation error.
+    """Return the B and D of least simulation error. `factor` gives a matrix's R.
 
     With "auto", D is zero unless it lowers that error by more than chance would.
     """
     (n_outputs, rank), n_inputs = C.shape, stretches[0][1].shape[1]
     powers = _observability(square, C, max(len(y) for y, _ in stretches))
-    eye = np.eye(n_outputs)
+    eye = np.eye(n_outputs)[..., np.newaxis]
+    middle = n_outputs + rank * n_inputs
 
-    def blocks() -> Iterator[FloatArray]:
-        for y, u in stretches:
+    def factor_of(y: FloatArray, u: FloatArray) -> FloatArray:
+        """Return the R of the offsets, B, D and y, less what a first state explains."""
+        columns = np.zeros((rank + middle + n_outputs * n_inputs + 1, *y.T.shape))
+        free, level, of_b, of_d, target = np.split(
+            columns, [rank, rank + n_outputs, rank + middle, -1]
+        )
+        free[:], level[:], target[0] = powers[: len(y)].T, eye, y.T
+        for k, signal in enumerate(u.T):
             # The response of each output to each entry of B, by the adjoint system.
-            drive = u[:-1].T[:, np.newaxis, :, np.newaxis] * C[:, np.newaxis]
-            drive = drive.reshape(n_inputs * n_outputs, len(y) - 1, rank)
-            runs = run(square.T, np.zeros((len(drive), rank)), drive)
-            responses = np.zeros((len(y), n_outputs, rank + n_outputs, n_inputs))
-            responses[1:, :, :rank] = runs.reshape(
-                n_inputs, n_outputs, len(y) - 1, rank
-            ).transpose(2, 1, 3, 0)
-            responses[:, :, rank:] = eye[..., np.newaxis] * u[:, np.newaxis, np.newaxis]
-            level = np.tile(eye, (len(y), 1))
-            rows = np.hstack([level, responses.reshape(y.size, -1), y.reshape(-1, 1)])
-            free = np.linalg.qr(powers[: len(y)].reshape(y.size, rank))[0]
-            yield rows - free @ (free.T @ rows)
+            drive = C[:, np.newaxis] * signal[:-1, np.newaxis]
+            runs = run(square.T, np.zeros_like(C), drive)
+            of_b[k::n_inputs, :, 1:] = runs.transpose(2, 0, 1)
+            of_d[k::n_inputs] = eye * signal
+        return factor(columns.reshape(len(columns), -1).T)[rank:, rank:]
 
-    first, middle = n_outputs, n_outputs + rank * n_inputs
-    root = triangular_factor(blocks(), middle + n_outputs * n_inputs + 1)
+    root = reduce(lambda *both: factor(np.vstack(both)), starmap(factor_of, stretches))
     fits = [
-        np.linalg.lstsq(root[:, :n], root[:, -1], rcond=1e-11)[0] for n in (middle, -1)
+        linalg.lstsq(root[:, :n], root[:, -1], 1e-11, lapack_driver="gelsy")[0]
+        for n in (middle, -1)
     ]
     without, with_d = (
         np.sum((root[:, : len(fit)] @ fit - root[:, -1]) ** 2) for fit in fits
@@ -311,5 +284,15 @@ def _input_gains(
     earned = without > (1.02 + chance) * with_d + rounding
     earned = earned if feedthrough == "auto" else feedthrough
     gains = fits[1] if earned else np.append(fits[0], np.zeros(n_outputs * n_inputs))
-    B, D = np.vsplit(gains[first:].reshape(-1, n_inputs), [rank])
+    B, D = np.vsplit(gains[n_outputs:].reshape(-1, n_inputs), [rank])
     return _Gains(B, D, float(with_d if earned else without))
+
+
+def _householder(matrix: FloatArray) -> FloatArray:
+    return triangular_factor([matrix], matrix.shape[1])
+
+
+def _cholesky(matrix: FloatArray) -> FloatArray:
+    """Return the R of a matrix several times faster, but to half of the digits."""
+    gram = matrix.T @ matrix
+    return linalg.cholesky(gram + np.diag(1e-12 * gram.diagonal() + 1e-200))

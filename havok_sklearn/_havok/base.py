@@ -1,0 +1,70 @@
+"""The parameters that ``HAVOKModel`` and ``HAVOKModelCV`` have in common."""
+
+from typing import Any, Literal
+
+from .._core.params import Auto, Rank, Threshold
+from .._core.stored import State
+from .._engine.base import Estimator
+from .._numerics.baselines import Baseline
+from .._numerics.havok.order import Method
+from .._regressor import DEFAULT_TOLERANCE
+
+
+class HAVOKBase(Estimator):
+    """Holds the parameters that ``HAVOKModel`` describes."""
+
+    def __init__(
+        self,
+        n_delays: int | Auto = "auto",
+        rank: Rank = "auto",
+        *,
+        threshold: Threshold = 0.0,
+        tolerance: float = DEFAULT_TOLERANCE,
+        n_forcing: int | Auto = "auto",
+        lag: int = 1,
+        dt: float | None = None,
+        derivative: Literal["auto", "central"] = "auto",
+        upsample: int = 1,
+        center: bool = True,
+        structured: bool = False,
+        controls: Any = None,
+        closure: Any = None,
+        horizon: int = 1,
+        stable: bool | Literal["auto", "shown"] = "auto",
+        regressor: Any = None,
+        feedthrough: bool | Auto = "auto",
+        method: Method | Auto = "auto",
+        weights: Any = "auto",
+        repair: Literal["auto", "spikes", "all"] | None = "auto",
+        baseline: Baseline | Auto | None = "auto",
+        alpha: float = 0.0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_delays = n_delays
+        self.rank = rank
+        self.threshold = threshold
+        self.tolerance = tolerance
+        self.n_forcing = n_forcing
+        self.lag = lag
+        self.dt = dt
+        self.derivative = derivative
+        self.upsample = upsample
+        self.center = center
+        self.structured = structured
+        self.controls = controls
+        self.closure = closure
+        self.horizon = horizon
+        self.stable = stable
+        self.regressor = regressor
+        self.feedthrough = feedthrough
+        self.method = method
+        self.weights = weights
+        self.repair = repair
+        self.baseline = baseline
+        self.alpha = alpha
+        self.verbose = verbose
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        """Give the parameters that an older format lacks their defaults."""
+        return cls().get_params(deep=False) | super()._migrate(state, version)
