@@ -30,8 +30,11 @@ def choose_plant(proposals: Proposals) -> Choice:
     )
     if proposals.plain.is_arx:
         windows = [given] if given else [max(q, fewest) for q in _PREDICTOR_WINDOWS]
-        search.walk(_predictor(proposals, search, q) for q in windows)
         proposals.try_baselines(search)
+        # Controls that follow from the states leave some coefficients open. One step
+        # doesn't show how large they get, and only a ridge keeps them small.
+        if proposals.condition.control_test.identified.any() or not search.trials:
+            search.walk(_predictor(proposals, search, q) for q in windows)
         return Choice.of(search.best(), search)
 
     def spec_of(run: PlantRun) -> HAVOKSpec:

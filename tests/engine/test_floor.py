@@ -247,3 +247,11 @@ def test_the_real_double_pendulum_is_forced_or_warned_of(recording):
 def test_a_drifting_real_plant_runs_as_well_as_a_ridge_arx(recording, name, arx):
     X = np.load(recording("daisy.npz"))[name]
     assert daisy.free_run(HAVOKModel, X, *daisy.PLANTS[name])[0] < 1.15 * arx
+
+
+def test_a_real_arm_under_tight_control_gets_no_spurious_growth(recording):
+    log = pd.read_csv(recording("robot_excited.csv"), index_col=0).to_numpy()[:6000]
+    with pytest.warns(FitWarning, match="not identified"):
+        model = HAVOKModel(controls=[4, 5]).fit(log)
+    # An arm that falls over takes some hundred rows to do so.
+    assert model.eigenvalues_.real.max() < 0.02
