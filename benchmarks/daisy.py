@@ -1,5 +1,7 @@
-"""The defaults on seven real plants of DaISy, beside a ridge ARX written here."""
+"""The defaults on seven real plants of DaISy, beside a ridge ARX and SIPPY's N4SID."""
 
+import contextlib
+import importlib.util
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import signal
 
 from havok_sklearn import DelaySINDy, HAVOKModel
 from havok_sklearn.exceptions import HavokWarning
@@ -24,6 +27,7 @@ PLANTS = {
     "heating": (1, 400),
     "distillation": (3, 62),
 }
+ORDERS = range(1, 13)
 
 
 def error_of(run: np.ndarray, truth: np.ndarray) -> float:
@@ -54,6 +58,28 @@ def ridge_arx(X: np.ndarray, n_outputs: int, n_fitted: int) -> float:
     with np.errstate(all="ignore"):
         best = min(grid, key=lambda each: error(*each, cut, n_fitted))
         return error(*best, n_fitted, len(X))
+
+
+def n4sid(X: np.ndarray, n_outputs: int, n_fitted: int) -> tuple[float, float]:
+    """Return the error and the seconds of SIPPY's N4SID, its order tuned likewise."""
+    from sippy_unipi import system_identification
+
+    Z = (X - X[:n_fitted].mean(axis=0)) / X[:n_fitted].std(axis=0)
+    y, u = np.hsplit(Z, [n_outputs])
+
+    def error(order: int, start: int, stop: int) -> float:
+        window = min(20, start // (2 * X.shape[1] + 2))
+        fit = system_identification(
+            y[:start].T, u[:start].T, "N4SID", SS_f=window, SS_fixed_order=order
+        )
+        run = signal.dlsim((fit.A, fit.B, fit.C, fit.D, 1), u[:stop])[1]
+        return error_of(run[start:], y[start:stop])
+
+    with warnings.catch_warnings(), contextlib.redirect_stdout(None):
+        warnings.simplefilter("ignore")  # its advice on orders, and unstable runs
+        start = time.process_time()
+        best = min(ORDERS, key=lambda n: error(n, int(0.7 * n_fitted), n_fitted))
+        return error(best, n_fitted, len(X)), time.process_time() - start
 
 
 def plants() -> Iterator[tuple[str, np.ndarray, int, int]]:
@@ -105,6 +131,10 @@ def main() -> None:
         "DelaySINDy, %",
         "s",
     ]
+    if importlib.util.find_spec("sippy_unipi"):
+        header += ["N4SID, %", "s"]
+        for row, (_, *plant) in zip(rows, plants(), strict=True):
+            row += n4sid(*plant)
     print_table(["plant", *header], rows)
 
 

@@ -1,12 +1,13 @@
 """The Hankel matrix of several segments, as an operator that works in blocks."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 
 import numpy as np
 
 from ..arrays import FloatArray, IntArray, limits_of, locate, spread_evenly
 from ..linalg import power_of_two
+from ..memo import remembered
 from .products import (
     FEW_CHANNELS,
     WindowFilter,
@@ -147,22 +148,16 @@ class Hankel:
         """Return the function from a block to its rows of ``H @ weights``."""
         return WindowFilter(weights, self.n_delays, self.lag, -self.mean @ weights)
 
-    def there_and_back(self, weights: FloatArray) -> FloatArray:
-        """Return ``H.T @ (H @ weights)``."""
-        total, product = np.zeros_like(weights), self.filter(weights)
-        for x in self.blocks():
-            rows = product(x)
-            total += transposed_product(x, rows, self.n_delays, self.lag)
-            total -= np.outer(self.mean, rows.sum(axis=0))
-        return total
-
-    def transposed(self, rows: FloatArray) -> FloatArray:
-        """Return ``H.T @ rows``."""
-        total = -np.outer(rows.sum(axis=0), self.mean).T
-        for x in self.blocks():
-            part, rows = np.split(rows, [len(x) - self.span + 1])
-            total += transposed_product(x, part, self.n_delays, self.lag)
-        return total
+    def transposed(self, parts: Iterable[FloatArray]) -> FloatArray:
+        """Return ``H.T @ rows``, given the rows that belong to each of the `blocks`."""
+        return reduce(
+            np.add,
+            (
+                transposed_product(x, rows, self.n_delays, self.lag)
+                - np.outer(self.mean, rows.sum(axis=0))
+                for x, rows in zip(self.blocks(), parts, strict=True)
+            ),
+        )
 
     def rows(self, numbers: IntArray) -> FloatArray:
         """Return some rows of H, given by their rising numbers."""
@@ -174,14 +169,18 @@ class Hankel:
 
     def _picked(self, numbers: IntArray, oldest: int) -> FloatArray:
         owners, local = locate(numbers, self.counts)
+        firsts = np.searchsorted(owners, np.arange(len(self.segments) + 1))
         picked = [
-            windows(self.segments[s], self.n_delays, self.lag)[
-                local[owners == s], oldest:
-            ]
-            for s in np.unique(owners)
+            self._windows[s][local[firsts[s] : firsts[s + 1]], oldest:]
+            for s in np.flatnonzero(firsts[1:] > firsts[:-1])
         ]
         return self.normalise(np.concatenate(picked))
 
+    @cached_property
+    def _windows(self) -> list[FloatArray]:
+        return [windows(x, self.n_delays, self.lag) for x in self.segments]
+
+    @remembered
     def spread(self, count: int, reach: int = 0) -> IntArray:
         """Return up to `count` row numbers with `reach` more rows in their segment.
 

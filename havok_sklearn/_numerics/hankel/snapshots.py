@@ -24,7 +24,8 @@ class SnapshotGram:
         samples = parts[0] if len(parts) == 1 else np.vstack(parts)
         products = samples @ samples.T
         # The oldest sample of each window: a block ends with span - 1 that start none.
-        blocks = np.repeat(range(len(parts)), [len(x) - hankel.span + 1 for x in parts])
+        self._counts = [len(x) - hankel.span + 1 for x in parts]
+        blocks = np.repeat(range(len(parts)), self._counts)
         oldest = np.arange(hankel.n_rows) + blocks * (hankel.span - 1)
         gram = np.zeros((hankel.n_rows, hankel.n_rows))
         for age in range(0, hankel.span, hankel.lag):
@@ -53,6 +54,8 @@ class SnapshotGram:
         else:
             wanted = max(n - count, 0), n - 1
             values, left = linalg.eigh(self._gram, subset_by_index=wanted)
-        vectors = self.hankel.transposed(left[:, ::-1]).T
+        vectors = self.hankel.transposed(
+            np.split(left[:, ::-1], np.cumsum(self._counts)[:-1])
+        ).T
         vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, np.newaxis] + 1e-300
         return np.maximum(values[::-1], 0), vectors

@@ -161,7 +161,8 @@ class HankelSVD:
                 break
             previous = values
             weights = spectrum.vectors.T / np.maximum(values, rounding)
-            basis = np.linalg.qr(hankel.there_and_back(weights))[0]
+            products = map(hankel.filter(weights), hankel.blocks())
+            basis = np.linalg.qr(hankel.transposed(products))[0]
         return spectrum
 
     def _rayleigh_ritz(self, basis: FloatArray) -> Spectrum:

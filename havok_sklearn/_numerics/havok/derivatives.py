@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from ..arrays import ComplexArray, FloatArray, IntArray
 from ..hankel.matrix import Hankel
 from ..hankel.moments import lagged_moments
+from ..hankel.products import WindowFilter
 from ..linalg import gram_root
 from ..memo import remembered
 from ..statespace import logarithm, run_driven, square_part, standstill
@@ -142,17 +143,19 @@ class Differences:
 
         return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rate, rows, step)
 
-    def at(self, rows: IntArray, rank: int) -> FloatArray:
-        """Return `rank` coordinates at some rising row numbers."""
+    @remembered
+    def sample(self, count: int, reach: int, later: int = 0) -> FloatArray:
+        """Return all coordinates `later` rows after those of `Hankel.spread`."""
+        rows = self.hankel.spread(count, reach) + later
         # For a short or wide record, all coordinates are less than these rows of H.
-        if self.hankel.n_rows * self.width <= len(rows) * self.hankel.width:
-            return self._whole[rows, :rank]
-        return self.hankel.rows(rows) @ self.encoder[:, :rank]
+        if self.hankel.n_rows * self.width <= 2 * len(rows) * self.hankel.width:
+            return self._whole[rows]
+        return self.hankel.rows(rows) @ self.encoder
 
     def apart(self, rank: int, reach: int) -> tuple[FloatArray, FloatArray]:
         """Return the coordinates at a sample of rows, and `reach` rows after each."""
-        rows = self.hankel.spread(_CHECKED_ROWS, reach)
-        return self.at(rows, rank), self.at(rows + reach, rank)
+        before, after = (self.sample(_CHECKED_ROWS, reach, k) for k in (0, reach))
+        return before[:, :rank], after[:, :rank]
 
     def pairs(self, rank: int) -> Rows:
         """Yield ``[1, v, u]`` and the next v, for each block."""
@@ -163,9 +166,12 @@ class Differences:
 
     def _blocks(self, overlap: int, only: int | None = None) -> Rows:
         """Yield the coordinates, and the controls at the newest row of each window."""
-        product = self.hankel.filter(self.encoder)
         for x in self.hankel.blocks(overlap, only):
-            yield product(x), x[self.hankel.span - 1 :, self.controls]
+            yield self._product(x), x[self.hankel.span - 1 :, self.controls]
+
+    @cached_property
+    def _product(self) -> WindowFilter:
+        return self.hankel.filter(self.encoder)
 
     @cached_property
     def _whole(self) -> FloatArray:

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import fft
 from scipy.spatial import KDTree
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import BoolArray, FloatArray, IntArray
 from ..hankel.matrix import Hankel
 from ..hankel.svd import Spectrum
+from ..memo import remembered
 from ..statespace import square_part
 from .decomposition import Decomposition
 from .derivatives import START
@@ -33,7 +34,7 @@ def errors_recur(matrix: Decomposition, spectrum: Spectrum, rank: int) -> bool |
         return None
     coordinates = matrix.coordinates(spectrum, rank, rank)
     step = coordinates.differences.one_step(rank, START).step
-    start = coordinates.differences.at(rows, rank)
+    start = coordinates.differences.sample(_ORIGINS, reach)[:, :rank]
     bias, jump, horizon = step[:, 0], square_part(step), 1
     output = coordinates.output[:, 1:]
     for level in _LARGE:
@@ -44,7 +45,7 @@ def errors_recur(matrix: Decomposition, spectrum: Spectrum, rank: int) -> bool |
             if is_large or 2 * horizon > reach:
                 break
             bias, jump, horizon = bias + jump @ bias, jump @ jump, 2 * horizon
-        if _have_analogues(hankel, rows, errors, horizon):
+        if _have_analogues(hankel, reach, errors, horizon):
             return True
         if not is_large:
             return None
@@ -57,19 +58,25 @@ def errors_recur(matrix: Decomposition, spectrum: Spectrum, rank: int) -> bool |
 
 
 def _have_analogues(
-    hankel: Hankel, rows: IntArray, errors: FloatArray, horizon: int
+    hankel: Hankel, reach: int, errors: FloatArray, horizon: int
 ) -> bool:
     """Tell whether the errors after the nearest states at other times predict these."""
-    # A state is four samples, which span as many rows as the errors take to grow.
-    delay = max(horizon // 3, 1)
-    kept = rows >= 3 * delay
-    rows, errors = rows[kept], errors[kept] - errors[kept].mean(axis=0)
-    states = np.hstack([hankel.samples(rows - k * delay)[:, :4] for k in range(4)])
-    near = KDTree(states).query(states, _NEIGHBOURS)[1]
-    apart = np.abs(rows[near] - rows[:, np.newaxis]) > horizon + 4 * delay
-    used = apart & (np.cumsum(apart, axis=1) <= 3)
+    near, used = _analogues(hankel, reach, horizon)
+    errors = errors[-len(near) :] - errors[-len(near) :].mean(axis=0)
     counts = np.maximum(used.sum(axis=1, keepdims=True), 1)
     guesses = np.einsum("tk,tkc->tc", used, errors[near]) / counts
     # Few rows may agree by chance.
-    share = _LAW - 2 / np.sqrt(len(rows))
+    share = _LAW - 2 / np.sqrt(len(near))
     return bool(np.sum((errors - guesses) ** 2) < share * np.sum(errors**2))
+
+
+@remembered
+def _analogues(hankel: Hankel, reach: int, horizon: int) -> tuple[IntArray, BoolArray]:
+    """Return the neighbours of each origin that has a state, and which to use."""
+    # A state is four samples, which span as many rows as the errors take to grow.
+    delay, rows = max(horizon // 3, 1), hankel.spread(_ORIGINS, reach)
+    rows = rows[rows >= 3 * delay]
+    states = np.hstack([hankel.samples(rows - k * delay)[:, :4] for k in range(4)])
+    near = KDTree(states).query(states, _NEIGHBOURS)[1]
+    apart = np.abs(rows[near] - rows[:, np.newaxis]) > horizon + 4 * delay
+    return near, apart & (np.cumsum(apart, axis=1) <= 3)

@@ -7,9 +7,8 @@ and the next window's inputs don't. The dynamics follow from the shift invarianc
 its singular vectors, and the gains of the inputs from the simulation error.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
 from itertools import starmap
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -245,9 +244,9 @@ def _input_gains(
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
     feedthrough: bool | Literal["auto"],
-    factor: Callable[[FloatArray], FloatArray],
+    factor: Callable[[Iterable[FloatArray], int, int], FloatArray],
 ) -> _Gains:
-    """Return the B and D of least simulation error. `factor` gives a matrix's R.
+    """Return the B and D of least simulation error. `factor` is as `_householder`.
 
     With "auto", D is zero unless it lowers that error by more than chance would.
     """
@@ -255,10 +254,11 @@ def _input_gains(
     powers = _observability(square, C, max(len(y) for y, _ in stretches))
     eye = np.eye(n_outputs)[..., np.newaxis]
     middle = n_outputs + rank * n_inputs
+    width = rank + middle + n_outputs * n_inputs + 1
 
-    def factor_of(y: FloatArray, u: FloatArray) -> FloatArray:
-        """Return the R of the offsets, B, D and y, less what a first state explains."""
-        columns = np.zeros((rank + middle + n_outputs * n_inputs + 1, *y.T.shape))
+    def columns_of(y: FloatArray, u: FloatArray) -> FloatArray:
+        """Return the responses to a first state, the offsets, B and D; and then y."""
+        columns = np.zeros((width, *y.T.shape))
         free, level, of_b, of_d, target = np.split(
             columns, [rank, rank + n_outputs, rank + middle, -1]
         )
@@ -269,9 +269,9 @@ def _input_gains(
             runs = run(square.T, np.zeros_like(C), drive)
             of_b[k::n_inputs, :, 1:] = runs.transpose(2, 0, 1)
             of_d[k::n_inputs] = eye * signal
-        return factor(columns.reshape(len(columns), -1).T)[rank:, rank:]
+        return columns.reshape(width, -1).T
 
-    root = reduce(lambda *both: factor(np.vstack(both)), starmap(factor_of, stretches))
+    root = factor(starmap(columns_of, stretches), width, rank)
     fits = [
         linalg.lstsq(root[:, :n], root[:, -1], 1e-11, lapack_driver="gelsy")[0]
         for n in (middle, -1)
@@ -288,11 +288,19 @@ def _input_gains(
     return _Gains(B, D, float(with_d if earned else without))
 
 
-def _householder(matrix: FloatArray) -> FloatArray:
-    return triangular_factor([matrix], matrix.shape[1])
+def _householder(blocks: Iterable[FloatArray], width: int, own: int) -> FloatArray:
+    """Return the R of some blocks, less what each one's `own` first columns explain."""
+    parts = (triangular_factor([block], width)[own:, own:] for block in blocks)
+    return triangular_factor(parts, width - own)
 
 
-def _cholesky(matrix: FloatArray) -> FloatArray:
-    """Return the R of a matrix several times faster, but to half of the digits."""
-    gram = matrix.T @ matrix
-    return linalg.cholesky(gram + np.diag(1e-12 * gram.diagonal() + 1e-200))
+def _cholesky(blocks: Iterable[FloatArray], width: int, own: int) -> FloatArray:
+    """Do `_householder` several times faster, but to half of the digits."""
+    total = np.zeros((width - own, width - own))
+    for block in blocks:
+        gram = block.T @ block
+        gram.flat[:: width + 1] += 1e-12 * gram.diagonal() + 1e-200
+        first = np.linalg.cholesky(gram[:own, :own])
+        explained = linalg.blas.dtrsm(1.0, first, gram[:own, own:], lower=True)
+        total += gram[own:, own:] - explained.T @ explained
+    return np.linalg.cholesky(total).T

@@ -33,7 +33,8 @@ def test_products_equal_those_of_the_matrix(n_delays, lag, center):
 
     product = np.vstack([hankel.filter(weights)(x) for x in hankel.blocks()])
     assert_allclose(product, matrix @ weights, atol=1e-11)
-    assert_allclose(hankel.there_and_back(weights), gram @ weights, atol=1e-7)
+    products = map(hankel.filter(weights), hankel.blocks())
+    assert_allclose(hankel.transposed(products), gram @ weights, atol=1e-7)
     assert_allclose(LagGram(hankel).matrix(), gram, atol=1e-9)
     assert_allclose(LagGram(hankel).trace, np.trace(gram))
     picked = hankel.spread(50)
