@@ -32,14 +32,10 @@ def kept_filters() -> Iterator[None]:
     finally:
         with _lock:
             _n_inside -= 1
-            swapped = warnings.filters is not _before[0]
-            if not _n_inside and (swapped or len(_threads) > 1):
-                _restore(*_before)
-
-
-def _restore(filters: Any, entries: list[Any]) -> None:
-    if warnings.filters is not filters or filters != entries:
-        warnings.filters = filters
-        # This also makes Python forget what it decided under the other filters.
-        warnings.resetwarnings()
-        filters[:] = entries
+            filters, entries = _before
+            changed = len(_threads) > 1 and filters != entries
+            if not _n_inside and (changed or warnings.filters is not filters):
+                warnings.filters = filters
+                # This also makes Python forget what it decided under other filters.
+                warnings.resetwarnings()
+                filters[:] = entries

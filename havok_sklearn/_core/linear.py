@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._numerics.arrays import FloatArray
+from .._numerics.system import AffineSystem
 from .extras import import_extra
 from .stored import Stored
 
@@ -85,7 +86,7 @@ class LinearModel(Stored):
             The response to changes of the controls, which the offsets don't affect.
             Without controls, its one input is a constant 1 that adds the offsets.
         """
-        return as_scipy(self._state_space())
+        return as_scipy(state_space_of(self, self.dt))
 
     def to_control(self) -> Any:
         """Return the system of `to_scipy` for python-control, with named signals.
@@ -96,14 +97,15 @@ class LinearModel(Stored):
             It needs the ``control`` extra. A dot in a name becomes an underscore.
         """
         inputs = self.input_names or ["constant"]
-        return as_control(self._state_space(), inputs, self.output_names)
+        return as_control(state_space_of(self, self.dt), inputs, self.output_names)
 
-    def _state_space(self) -> StateSpace:
-        if self.input_names:
-            return self.A, self.B, self.C, self.D, self.dt
-        B = self.state_offset[:, np.newaxis]
-        D = self.output_offset[:, np.newaxis]
-        return self.A, B, self.C, D, self.dt
+
+def state_space_of(system: LinearModel | AffineSystem, dt: float) -> StateSpace:
+    """Return the response to the controls; without any, that to a constant 1."""
+    if system.B.shape[1]:
+        return system.A, system.B, system.C, system.D, dt
+    B, D = system.state_offset[:, np.newaxis], system.output_offset[:, np.newaxis]
+    return system.A, B, system.C, D, dt
 
 
 def as_scipy(system: StateSpace) -> Any:

@@ -36,33 +36,37 @@ _COLUMNS = (
 _BY_RECORDING = "recording_amplitude", "modal_constant"
 
 
-class FittedMotion(TypedDict):
-    """Samples `start` to `stop` of a recording: ``offset + Re(exp(t poles) @ motion)``.
+class FittedPoles(TypedDict):
+    """The poles of one stretch of a recording, in radians per sample.
 
-    The time t counts samples from `start`. `rows` has each pole's row in the table, or
-    -1 for a trend or background.
+    `rows` has each pole's row in the table, or -1 for a trend or background.
     """
 
     recording: int
-    start: int
-    stop: int
     poles: ComplexArray
     rows: IntArray
+
+
+class FittedMotion(FittedPoles):
+    """Samples `start` to `stop` of a recording: ``offset + Re(exp(t poles) @ motion)``.
+
+    The time t counts samples from `start`.
+    """
+
+    start: int
+    stop: int
     motion: ComplexArray
     offset: FloatArray
 
 
-class FittedResponse(TypedDict):
+class FittedResponse(FittedPoles):
     """The frequency response of one stretch, at w radians per sample.
 
     It is the sum of ``residues / (1 - exp(poles - iw))``, of their conjugate terms, and
     of the Legendre series `background` over `band`. `power` is the cross power of the
-    forces, by which the stretch counts in a mean. `rows` is as in `FittedMotion`.
+    forces, by which the stretch counts in a mean.
     """
 
-    recording: int
-    poles: ComplexArray
-    rows: IntArray
     residues: ComplexArray
     background: ComplexArray
     band: tuple[float, float]
@@ -214,8 +218,8 @@ n_controls)
         if not self._rows:
             raise ValueError(self._lacks("reconstruct", "free"))
         filled = [np.full((n, len(self.channels)), np.nan) for n, _ in self._rows]
-        last = None
-        for each in sorted(self._motions, key=itemgetter("recording", "start")):
+        motions = sorted(self._motions, key=itemgetter("recording", "start"))
+        for last, each in zip([None, *motions], motions, strict=False):
             rows = filled[each["recording"]][: each["stop"]]
             if not last or last["recording"] != each["recording"]:
                 rows[:] = each["offset"]
@@ -224,7 +228,6 @@ n_controls)
                     last, last["stop"], each["start"]
                 )
             rows[each["start"] :] = _motion(each, each["start"], each["stop"])
-            last = each
         recordings = [
             np.delete(rows[:, 0] if self._flat else rows, skipped, axis=0)
             for rows, (_, skipped) in zip(filled, self._rows, strict=True)
@@ -308,11 +311,9 @@ n_controls)
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
         # Format 1 knew free responses only, and the constructor's defaults say so.
-        if version == 1:
-            return vars(cls(**state))
         # Format 2 had no kinds, and often several poles in a row's peak.
-        table = state["eigenvalue"] * (state["dt"] or 1.0)
-        for each in state["_motions"] + state["_responses"]:
+        table = state["eigenvalue"] * (state.get("dt") or 1.0)
+        for each in state.get("_motions", []) + state.get("_responses", []):
             offsets = abs(each["poles"].imag[:, None] - table.imag)
             offsets /= abs(each["poles"].real[:, None] + table.real) + 1e-6 * table.imag
             each["rows"] = np.c_[np.full(len(offsets), 2), offsets].argmin(axis=1) - 1
@@ -335,11 +336,10 @@ def take_modes(modes: Modes, index: Any, *, background: bool) -> Modes:
             rest: fitted[rest] * background,
         }
 
-    by_mode = [*_COLUMNS, "shape"]
     by_recording = {name: getattr(modes, name) for name in _BY_RECORDING}
     return replace(
         modes,
-        **{name: getattr(modes, name)[kept] for name in by_mode},
+        **{name: getattr(modes, name)[kept] for name in (*_COLUMNS, "shape")},
         **{name: x[:, kept] for name, x in by_recording.items() if x is not None},
         _motions=[part(each, "motion", "offset") for each in modes._motions],
         _responses=[part(each, "residues", "background") for each in modes._responses],

@@ -7,7 +7,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from sklearn import config_context, get_config
 
 from .progress import progress
-from .warn import held_warnings, warn
+from .warn import held_warnings, release
 
 _Result = TypeVar("_Result")
 
@@ -28,9 +28,7 @@ def run_tasks(
     calls = [delayed(_run)(function, task, get_config()) for task in tasks]
     outcomes = _one_by_one(calls, n_jobs) if show else Parallel(n_jobs)(calls)
     done = list(progress(outcomes, len(calls), label, show=show))
-    raised = ((str(each), type(each)) for _, held in done for each in held)
-    for message, category in dict.fromkeys(raised):
-        warn(message, category)
+    release({(str(w), type(w)): w for _, held in done for w in held}.values())
     return [result for result, _ in done]
 
 

@@ -49,8 +49,7 @@ def is_integer(value: Any) -> bool:
 
 def is_number(value: Any) -> bool:
     """Tell whether `value` is a finite real number, and not a bool."""
-    real = isinstance(value, Real) and not isinstance(value, bool)
-    return real and math.isfinite(value)
+    return isinstance(value, Real) and type(value) is not bool and math.isfinite(value)
 
 
 def is_option(value: Any, options: Sequence[str | None]) -> bool:
@@ -67,7 +66,9 @@ def check_integer(
     options: Sequence[_Option] = (),
 ) -> int | _Option:
     """Return an integer from `minimum` to `maximum`, or one of `options`."""
-    if is_option(value, options):
+    # A live loop comes here at every step, so the usual case skips the slower checks.
+    is_plain = type(value) is int and minimum <= value <= maximum
+    if is_plain or is_option(value, options):
         return value
     if not is_integer(value) or value < minimum:
         refuse(name, value, f"an integer of at least {minimum}", *map(repr, options))
@@ -90,12 +91,10 @@ def check_number(
         return value
     inside = is_number(value) and minimum <= value <= maximum
     if not inside or (exclude_minimum and value == minimum):
-        wanted = "a finite number"
-        if minimum > -math.inf:
-            wanted += f" {'above' if exclude_minimum else 'of at least'} {minimum:g}"
-        if maximum < math.inf:
-            wanted += f" and at most {maximum:g}"
-        refuse(name, value, wanted, *map(repr, options))
+        bound = "above" if exclude_minimum else "of at least"
+        least = f" {bound} {minimum:g}" if minimum > -math.inf else ""
+        most = f" and at most {maximum:g}" if maximum < math.inf else ""
+        refuse(name, value, f"a finite number{least}{most}", *map(repr, options))
     return float(value)
 
 
@@ -130,11 +129,7 @@ def check_horizon(value: Any) -> int:
 
 def check_n_steps(value: Any, n_channels: int = 1) -> int:
     """Return the number of rows of a forecast that has `n_channels` columns."""
-    most = MAX_VALUES // n_channels
-    # A live loop comes here at every step, so the usual case skips the slower checks.
-    if type(value) is int and 1 <= value <= most:
-        return value
-    return check_integer("n_steps", value, maximum=most)
+    return check_integer("n_steps", value, maximum=MAX_VALUES // n_channels)
 
 
 def check_n_modes(value: Any) -> int | Auto:
@@ -156,7 +151,7 @@ def check_rank(value: Any) -> Rank:
 
 def check_threshold(value: Any) -> float | FloatArray | Auto:
     """Return "auto", one threshold, or an array with one for each equation."""
-    if is_option(value, ["auto"]):
+    if is_option(value, AUTO):
         return value
     several = isinstance(value, list | tuple) or np.ndim(value) == 1
     if not all(

@@ -20,10 +20,13 @@ def progress(
 
     def draw(done: int) -> None:
         share = done / total if total else 1.0
-        bar = ("#" * int(_WIDTH * share)).ljust(_WIDTH)
-        seconds = time.monotonic() - start
-        line = f"\r{label} [{bar}] {share:4.0%} {done}/{total} {seconds:.1f} s"
-        print(line, end="", file=sys.stderr, flush=True)
+        print(
+            f"\r{label} [{'#' * int(_WIDTH * share):{_WIDTH}}] {share:4.0%} "
+            f"{done}/{total} {time.monotonic() - start:.1f} s",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
 
     draw(0)
     for done, item in enumerate(items, start=1):

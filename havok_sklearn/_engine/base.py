@@ -3,7 +3,8 @@
 import functools
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from .._core.stored import Stored
+from .._core.stored import State, Stored
 from .._input import Record
 from .._input.frames import column_labels, library_of
 
@@ -38,18 +39,28 @@ def all_or_nothing(fit: _Method) -> _Method:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self, RegressorMixin):
             _check_scorer_has_target()
-        before = dict(self.__dict__)
-        for name in before:
-            if name.endswith("_") and not name.startswith("_"):
-                del self.__dict__[name]
-        try:
+        with restored_on_failure([self]):
+            for name in list(vars(self)):
+                if name.endswith("_") and not name.startswith("_"):
+                    del self.__dict__[name]
             return fit(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
 
     return cast(_Method, guarded)
+
+
+@contextmanager
+def restored_on_failure(
+    objects: Iterable[Any], copy: Callable[[State], State] = dict
+) -> Iterator[None]:
+    """Give some objects a `copy` of their attributes back, if an exception follows."""
+    before = [(vars(each), copy(vars(each))) for each in objects]
+    try:
+        yield
+    except BaseException:
+        for attributes, saved in before:
+            attributes.clear()
+            attributes.update(saved)
+        raise
 
 
 def _check_scorer_has_target() -> None:

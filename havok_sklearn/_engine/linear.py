@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.linear import LinearModel, StateSpace, as_control, as_scipy
+from .._core.linear import LinearModel, StateSpace, as_control, as_scipy, state_space_of
 from .._core.params import check_integer
 from .._input import to_float
 from .._input.frames import library_of
@@ -29,12 +29,12 @@ class LinearDynamicalModel(DynamicalModel):
     and units.
     """
 
-    @abstractmethod
     def _state_space(self) -> StateSpace:
         """Return A, B, C, D and the time step, which is None in continuous time.
 
         The inputs are a constant and the forcing, as far as it has them, then controls.
         """
+        return state_space_of(self._affine_system(), self.dt_)
 
     def _history(self, X: Any) -> FloatArray:
         """Return the last rows of X, or of the data so far; none after a gap."""
