@@ -22,9 +22,7 @@ def split_columns(
 
     `labels` are those of a frame's columns, as ``record.layout["labels"]`` has them.
     """
-    if controls is None:
-        return list(range(n_channels)), []
-    wanted = list(controls) if np.ndim(controls) == 1 else [controls]
+    wanted = np.array([] if controls is None else controls, dtype=object, ndmin=1)
     inputs = [
         _position(each, controls, n_channels, [] if labels is None else list(labels))
         for each in wanted
@@ -58,7 +56,7 @@ def read_future_controls(
     if len(last) == 0:
         raise ValueError("controls were passed, but the model was fitted without any.")
     values = to_float(controls, "controls")
-    if labels and library_of(controls) and values.ndim == 2:
+    if labels and values.ndim == 2:
         given = column_labels(controls)
         if all(label in given for label in labels):
             values = values[:, [given.index(label) for label in labels]]
@@ -110,15 +108,15 @@ def _check_stamps(index: Any, end: IndexEnd, dt: float) -> None:
 
 def _position(column: Any, controls: Any, n_channels: int, labels: list[Any]) -> int:
     if isinstance(column, str):
-        if not any(isinstance(label, str) for label in labels):
-            raise ValueError(
-                f"controls names the column {column!r}, but X has no column names. "
-                "Give indices, or pass a frame; in a Pipeline, call "
-                "set_output(transform='pandas') so that the names get through."
-            )
-        if column not in labels:
-            raise ValueError(f"controls names {column!r}, but X has {labels}.")
-        return labels.index(column)
+        if column in labels:
+            return labels.index(column)
+        raise ValueError(
+            f"controls names {column!r}, but X has {labels}."
+            if any(isinstance(label, str) for label in labels)
+            else f"controls names the column {column!r}, but X has no column names. "
+            "Give indices, or pass a frame; in a Pipeline, call "
+            "set_output(transform='pandas') so that the names get through."
+        )
     if isinstance(column, float) and np.size(controls) > n_channels:
         raise ValueError(
             f"controls holds {np.size(controls)} numbers, but it names columns of X. "
@@ -139,6 +137,8 @@ def _position(column: Any, controls: Any, n_channels: int, labels: list[Any]) ->
             f"controls names column {column}, but X has {n_channels} feature(s).{doubt}"
         )
     if doubt:
-        taken = f"controls takes the column labelled {labels[column]!r}."
-        warn(taken + doubt, InputWarning)
+        warn(
+            f"controls takes the column labelled {labels[column]!r}.{doubt}",
+            InputWarning,
+        )
     return int(column) % n_channels

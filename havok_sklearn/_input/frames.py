@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core.filters import kept_filters
 from .._numerics.arrays import FloatArray, IntArray
-from .stamps import IndexEnd, index_after, plain_label
+from .stamps import IndexEnd, index_after
 
 
 class Layout(TypedDict):
@@ -25,8 +25,6 @@ class Layout(TypedDict):
 
 def library_of(data: Any) -> str | None:
     """Return "pandas" or "polars" for their frames and series, else None."""
-    if type(data) is np.ndarray:
-        return None
     for base in type(data).__mro__:
         library = base.__module__.partition(".")[0]
         if base.__name__ in ("DataFrame", "Series") and library in ("pandas", "polars"):
@@ -35,21 +33,15 @@ def library_of(data: Any) -> str | None:
 
 
 def column_labels(frame: Any) -> list[Any]:
-    """Return the labels of a frame's columns, or the name of a series in a list."""
+    """Return the labels of a frame's columns or the name of a series; else none."""
+    if not library_of(frame):
+        return []
     return [frame.name] if len(frame.shape) == 1 else list(frame.columns)
-
-
-def describe(data: Any, flat: bool, end: IndexEnd | None) -> Layout:
-    """Return the layout of `data`, whose index, if it has one, ended at `end`."""
-    library = library_of(data)
-    labels = [plain_label(label) for label in column_labels(data)] if library else []
-    return Layout(library=library, labels=labels, flat=flat, index=end)
 
 
 def labels_of(layout: Layout, columns: Sequence[int]) -> list[Any] | None:
     """Return the labels of some columns, or None for an array."""
-    labels = layout["labels"]
-    return [labels[j] for j in columns] if labels else None
+    return [layout["labels"][j] for j in columns] if layout["labels"] else None
 
 
 def frame_like(values: FloatArray, data: Any, labels: Sequence[Any] | None) -> Any:
@@ -72,9 +64,8 @@ def frame_after(
     values = values[:, 0] if layout["flat"] else values
     if library is None:
         return values
-    labels = labels_of(layout, columns)
     index = index_after(layout["index"], len(values), dt) if layout["index"] else None
-    return _build(library, values, labels, index)
+    return _build(library, values, labels_of(layout, columns), index)
 
 
 @kept_filters()
@@ -102,6 +93,5 @@ def take_rows(data: Any, rows: IntArray) -> Any:
     # A slice copies nothing, which keeps a memory-mapped record on disk.
     run = len(rows) and (np.diff(rows) == 1).all()
     picked = slice(rows[0], rows[-1] + 1) if run else rows
-    if library_of(data) == "pandas":
-        return data.iloc[picked]
-    return (data if library_of(data) else np.asanyarray(data))[picked]
+    table = getattr(data, "iloc", data) if library_of(data) else np.asanyarray(data)
+    return table[picked]

@@ -169,10 +169,9 @@ def _check_no_time_column(record: Record) -> None:
     # A few rows spread over the record rule out nearly every channel.
     probe = rows[:: len(rows) // _FEWEST_TICKS]
     rising = np.flatnonzero((probe[1:] > probe[:-1]).all(axis=0))
-    names = record.names
     # Many channels of a slow field rise, and a clock stands at either end of a table.
     for j in (rising if len(rising) <= 16 else rising[[0, -1]]).tolist():
-        label = names[j] if names else j
+        label = record.names[j] if record.names else j
         if _TIME_NAME.match(str(label)) or _ticks_evenly(rows[:, j]):
             step = (rows[-1, j] - rows[0, j]) / (len(rows) - 1)
             warn(
@@ -186,8 +185,7 @@ def _ticks_evenly(column: FloatArray) -> bool:
     """Tell whether nearly all steps are equal, or their jitter never adds up."""
     steps = np.diff(column)
     usual = np.median(steps)
-    if np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9:
-        return True
+    even = bool(np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9)
     off_line = column - np.linspace(column[0], column[-1], len(column))
     # A smooth curve also stays near its chord if it is short, but has no jitter.
-    return bool(np.ptp(off_line) < min(4 * steps.mean(), 8 * np.diff(steps).std()))
+    return even or np.ptp(off_line) < min(4 * steps.mean(), 8 * np.diff(steps).std())

@@ -13,6 +13,7 @@ from . import frames
 from .mistakes import FEWEST_ROWS, PROBED, check_not_resampled
 from .panels import Part, recordings_in
 from .record import Record
+from .stamps import plain_label
 from .timebase import FEW_STAMPS
 from .timeline import Timeline, read_index
 from .values import surely_finite, to_float
@@ -66,18 +67,24 @@ def read_record(
         for table, timeline, offset in zip(recordings, timelines, offsets, strict=False)
         for start, stop in _stretches(table, timeline.spacing.breaks)
     }
-    rearranged = not all(isinstance(each, range) for each in picked)
+    in_order = all(isinstance(each, range) for each in picked)
     return Record(
         sources=sources,
         recordings=recordings,
         segments=list(segments.values()),
         starts=list(segments),
         dt=dt,
-        layout=frames.describe(given[-1], values.ndim == 1, timelines[-1].end),
+        layout=frames.Layout(
+            library=frames.library_of(given[-1]),
+            labels=[plain_label(label) for label in frames.column_labels(given[-1])],
+            flat=values.ndim == 1,
+            index=timelines[-1].end,
+        ),
         timelines=timelines,
         given=given,
+        n_given=rows.stop,
         listed=listed,
-        origins=np.concatenate(picked) if rearranged else None,
+        origins=None if in_order else np.concatenate(picked),
     )
 
 

@@ -34,6 +34,8 @@ class Record:
         What the index of each recording says.
     given : list
         The containers as they were given. A panel is one, with many recordings.
+    n_given : int
+        Their rows, blank ones included.
     listed : bool
         Whether they came in a list.
     origins : ndarray or None
@@ -49,6 +51,7 @@ class Record:
     layout: frames.Layout
     timelines: list[Timeline]
     given: list[Any]
+    n_given: int
     listed: bool
     origins: IntArray | None
 
@@ -56,11 +59,6 @@ class Record:
     def several(self) -> bool:
         """Whether the input was a list of recordings, or a panel of more than one."""
         return self.listed or len(self.recordings) > 1
-
-    @property
-    def n_given(self) -> int:
-        """Rows as they were given, blank ones included."""
-        return self.n_rows if self.origins is None else sum(map(len, self.given))
 
     @property
     def n_rows(self) -> int:
@@ -82,8 +80,10 @@ class Record:
     @property
     def spans(self) -> list[slice]:
         """The rows of each segment."""
-        pairs = zip(self.starts, self.segments, strict=True)
-        return [slice(start, start + len(segment)) for start, segment in pairs]
+        return [
+            slice(start, start + len(segment))
+            for start, segment in zip(self.starts, self.segments, strict=True)
+        ]
 
     @property
     def tail(self) -> FloatArray:
@@ -100,13 +100,12 @@ class Record:
         return mask
 
     def cut_at(self, rows: Sequence[int]) -> Self:
-        """Return the record with a new segment starting at each of some rising rows."""
-        segments, starts = [], []
+        """Return the record with its segments cut before some of their inner rows."""
+        segments: list[FloatArray] = []
         for start, x in zip(self.starts, self.segments, strict=True):
-            inside = [row for row in rows if start < row < start + len(x)]
-            segments += np.split(x, [row - start for row in inside]) if inside else [x]
-            starts += [start, *inside]
-        return replace(self, segments=segments, starts=starts) if rows else self
+            inside = [row - start for row in rows if start < row < start + len(x)]
+            segments += np.split(x, inside) if inside else [x]
+        return replace(self, segments=segments, starts=sorted([*self.starts, *rows]))
 
     def given_rows(self, rows: Sequence[int]) -> IntArray:
         """Return the numbers that some of our rows had as they were given."""
@@ -123,11 +122,10 @@ class Record:
 
     def sample_numbers(self) -> Iterator[IntArray]:
         """Yield each recording's sample numbers, counting those its index skips."""
-        for timeline, values in zip(self.timelines, self.recordings, strict=True):
+        for (spacing, *_), values in zip(self.timelines, self.recordings, strict=True):
             steps = np.ones(len(values), dtype=np.intp)
             # No phase outlasts a longer pause, and a spectrum would span it.
-            jumps = timeline.spacing.jumps.clip(2, 4 * len(values))
-            steps[timeline.spacing.breaks] = jumps
+            steps[spacing.breaks] = spacing.jumps.clip(2, 4 * len(values))
             yield np.cumsum(steps)
 
     def labels(self, columns: Sequence[int]) -> list[Any] | None:
@@ -165,8 +163,9 @@ class Record:
     def restore(self, rows: Any, labels: Sequence[Any] | None, *, flat: bool) -> Any:
         """Return one row for each that was given, held as they were."""
         rows = self.as_given(rows[:, 0] if flat else rows)
-        if not self.listed:
-            return frames.frame_like(rows, self.given[0], labels)
-        parts = np.split(rows, np.cumsum([len(each) for each in self.given])[:-1])
-        pairs = zip(parts, self.given, strict=True)
-        return [frames.frame_like(part, source, labels) for part, source in pairs]
+        parts = np.split(rows, np.cumsum([len(each) for each in self.given[:-1]]))
+        held = [
+            frames.frame_like(part, source, labels)
+            for part, source in zip(parts, self.given, strict=True)
+        ]
+        return held if self.listed else held[0]

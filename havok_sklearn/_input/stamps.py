@@ -6,12 +6,12 @@ pandas is imported late, since only its own indexes come here.
 import re
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.filters import kept_filters
-from .calendars import DAY, HOUR, Rule, to_offset
+from .calendars import DAY, HOUR, to_offset
 
 _SECOND = np.timedelta64(1, "s")
 _ZONE_SUFFIX = r"(?:Z|[+-]\d\d:?\d\d)$"
@@ -19,32 +19,29 @@ _ZONE_SUFFIX = r"(?:Z|[+-]\d\d:?\d\d)$"
 _STAMP_LIKE = re.compile(r"^\W*\d|\d:\d\d|\b(19|20)\d\d\b")
 
 
-class IndexEnd(TypedDict):
-    """Where an index ended and how it goes on, as plain data that models store.
-
-    The optional keys are absent where they don't apply, and from format 1.
-    """
-
-    name: Any
-    kind: Literal["i", "f", "m", "M", "p"]  # NumPy's, and "p" for periods
-    last: Any  # a number; for dates and durations, ticks of `unit`, in UTC
-    step: Any  # in seconds, or in ticks for "i" and "p"; None after a single stamp
-    unit: NotRequired[str]  # of dates and durations; of periods, their frequency
-    zone: NotRequired[str | float | None]  # a name, or seconds east of UTC
-    dtype: NotRequired[str]  # of a nullable or Arrow-backed index
-    freq: NotRequired[Rule]  # what the index itself declared
-    calendar: NotRequired[Rule]  # the step, where it has no fixed length
-    resolution: NotRequired[float]  # of stamps that are rounded to more than a step
-    recent: NotRequired[list[Any]]  # the newest stamps, in the form of `last`
-    n_stamps: NotRequired[int]  # how many the step rests on
-    panel: NotRequired[list[tuple[Any, Any]]]  # each outer level's name and value
+# Where an index ended and how it goes on, as plain data that models store. The keys
+# after "step" are absent where they don't apply, and some of them from format 1.
+#   name        of the index
+#   kind        NumPy's "i", "f", "m" or "M", or "p" for periods
+#   last        a number; for dates and durations, ticks of the unit, in UTC
+#   step        in seconds, or in ticks for "i" and "p"; None after a single stamp
+#   unit        of dates and durations; of periods, their frequency
+#   zone        a name, or seconds east of UTC
+#   dtype       of a nullable or Arrow-backed index
+#   freq        the `Rule` that the index itself declared
+#   calendar    the `Rule` of the step, where that has no fixed length
+#   resolution  of stamps that are rounded to more than a step
+#   recent      the newest stamps, in the form of "last"
+#   n_stamps    how many the step rests on
+#   panel       each outer level's name and value
+IndexEnd = dict[str, Any]
 
 
 class Stamps(NamedTuple):
     """The values of an index in NumPy's types, with what makes an index of them."""
 
     values: Any
-    form: IndexEnd  # with nothing known yet of the step
+    form: IndexEnd  # without "last", and with nothing known yet of the step
     freq: Any = None
 
 
@@ -65,7 +62,7 @@ def read_stamps(index: Any, name: str) -> Stamps | None:
 
     dtype = index.dtype
     kind = dtype.kind.replace("u", "i")
-    form = IndexEnd(name=plain_label(index.name), kind=kind, last=0, step=None)
+    form = {"name": plain_label(index.name), "kind": kind}
     if isinstance(dtype, pd.CategoricalDtype):
         return read_stamps(index.astype(dtype.categories.dtype), name)
     if isinstance(dtype, pd.PeriodDtype):
@@ -109,9 +106,7 @@ def from_stored(numbers: Any, end: IndexEnd) -> Any:
 def elapsed(values: Any, origin: Any) -> Any:
     """Return the seconds from `origin` to each stamp; for integers, the ticks."""
     # Differences come first, in whole ticks: a float can't hold a date in nanoseconds.
-    if values.dtype.kind in "mM":
-        return (values - origin) / _SECOND
-    return (values - origin).astype(np.float64, copy=False)
+    return (values - origin) / (_SECOND if values.dtype.kind in "mM" else 1.0)
 
 
 def local_times(values: Any, end: IndexEnd) -> Any:
@@ -123,7 +118,7 @@ def local_times(values: Any, end: IndexEnd) -> Any:
 
 def current(end: IndexEnd) -> IndexEnd:
     """Return an end of format 1, whose periods were text, in today's form."""
-    if cast(str, end["kind"]) != "period":
+    if end["kind"] != "period":
         return end
     import pandas as pd
 
@@ -148,7 +143,7 @@ def stamps_after(end: IndexEnd, rows: range, dt: float) -> Any:
     if end["kind"] == "f":
         return end["last"] + ahead
     if end["kind"] in "mM":
-        ahead = ahead * (_SECOND / np.timedelta64(1, cast(Any, end["unit"])))
+        ahead = ahead * (_SECOND / np.timedelta64(1, end["unit"]))
     if end["last"] + float(ahead[-1]) > np.iinfo(np.int64).max:
         raise ValueError(
             f"{len(rows)} more rows lie past the last stamp that the index can hold. "

@@ -198,8 +198,7 @@ def _line_through_runs(
     whole = ~(dropped[edges[:-1] - 1] | dropped[edges[1:] - 1])
     first_rows = edges[:-1][whole]
     middles = (first_rows + edges[1:][whole] - 1) / 2
-    stretch = np.cumsum(dropped)[first_rows - 1]
-    apart = np.diff(stretch) > 0
+    apart = np.diff(np.cumsum(dropped)[first_rows - 1]) > 0
     if np.count_nonzero(~apart) < 2:
         return Spacing()
     step, residual = _fit_line(times[first_rows], apart, middles)
@@ -273,11 +272,12 @@ def _unevenness(steps: FloatArray, dt: float, dropped: BoolArray, unit: str) -> 
 def _recurs(dropped: BoolArray) -> bool:
     """Tell whether long steps come like clockwork from the first row to the last."""
     rows = np.flatnonzero(dropped)
-    if len(rows) <= _OFTEN:
-        return False
     spacings = np.diff(rows)
-    ends = max(rows[0], len(dropped) - 1 - rows[-1])
-    return bool(np.ptp(spacings) <= 2 and ends <= spacings.max() + 2)
+    return bool(
+        len(rows) > _OFTEN
+        and np.ptp(spacings) <= 2
+        and max(rows[0], len(dropped) - 1 - rows[-1]) <= spacings.max() + 2
+    )
 
 
 def _check_not_sparse(steps: FloatArray, what: str) -> None:

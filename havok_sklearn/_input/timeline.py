@@ -60,7 +60,7 @@ class Timeline(NamedTuple):
 class _Past(NamedTuple):
     """What a model has seen before an index of the same kind."""
 
-    end: Any  # an IndexEnd; empty if it has seen none
+    end: IndexEnd  # empty if it has seen none
     follows: bool  # whether the index may go on where that one ended
     stamps: Any  # those of the index, after the newest of the rows that it follows
     settled: bool  # whether the step is sure, or still open to the next stamps
@@ -94,10 +94,8 @@ def read_index(
         )
     # Labels that can't be continued give way to row numbers.
     numbers = index if index.dtype.kind in "iu" else pd.RangeIndex(len(index))
-    end = IndexEnd(
-        name=plain_label(numbers.name), kind="i", last=int(numbers[-1]), step=1
-    )
-    return Timeline(end=end | panel)
+    end = {"name": plain_label(numbers.name), "kind": "i", "last": int(numbers[-1])}
+    return Timeline(end=end | {"step": 1} | panel)
 
 
 def pause_before(
@@ -122,20 +120,17 @@ def pause_before(
         return np.nan, False
     step = (end["step"] if end["kind"] in "ip" else dt or end["step"]) or np.inf
     recent = from_stored(end["recent"], end)
-    return pause, abs(pause) > step * long_step(
-        np.diff(elapsed(recent, recent[0])) / step
-    )
+    return pause, abs(pause) / step > long_step(elapsed(recent[1:], recent[:-1]) / step)
 
 
-def _panel_of(index: Any) -> Any:
+def _panel_of(index: Any) -> IndexEnd:
     """Return what the outer levels of one recording's index add to its `IndexEnd`."""
-    if index.nlevels == 1:
-        return {}
     keys = [
         key.to_datetime64() if getattr(key, "tz", 0) is None else plain_label(key)
-        for key in index[-1][:-1]
+        for key in (index[-1][:-1] if index.nlevels > 1 else ())
     ]
-    return {"panel": list(zip(map(plain_label, index.names[:-1]), keys, strict=True))}
+    panel = list(zip(map(plain_label, index.names[:-1]), keys, strict=True))
+    return {"panel": panel} if panel else {}
 
 
 def _past(stamps: Stamps, known: IndexEnd | None) -> _Past:
@@ -171,11 +166,7 @@ def _read(
     if kind == "f" and (infinite := np.isinf(stamps.values)).any():
         raise ValueError(f"{what} is infinite at row {np.argmax(infinite)}.")
     times = elapsed(stamps.values, stamps.values[0])
-    check_order(
-        times,
-        what,
-        unit,
-    )
+    check_order(times, what, unit)
 
     if kind == "p":
         spacing, end["step"], seconds = _read_periods(stamps, what, past.end)
@@ -213,7 +204,7 @@ def _read(
 
 def _ended(end: IndexEnd, stamps: Stamps, spacing: Spacing, past: _Past) -> IndexEnd:
     """Complete `end`, which has its step, with what the next rows will need."""
-    before: Any = past.end if past.follows else {"n_stamps": 0}
+    before = past.end if past.follows else {"n_stamps": 0}
     end |= {
         "last": to_stored(stamps.values[-1:])[0],
         "recent": to_stored(past.stamps[-FEW_STAMPS:].astype(stamps.values.dtype)),
@@ -259,7 +250,7 @@ def _read_ticks(
 
 
 def _read_periods(
-    stamps: Stamps, what: str, known: Any
+    stamps: Stamps, what: str, known: IndexEnd
 ) -> tuple[Spacing, int, float | None]:
     """Return the spacing of periods, their step, and its seconds if they are fixed."""
     import pandas as pd

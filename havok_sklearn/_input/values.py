@@ -79,7 +79,7 @@ def to_float(data: Any, name: str) -> FloatArray:
         )
     if not surely_finite(values) and (infinite := np.isinf(values)).any():
         place = np.argwhere(infinite)[0]
-        labels = column_labels(data) if library_of(data) else range(values.shape[-1])
+        labels = column_labels(data) or range(values.shape[-1])
         column = f", column {labels[place[1]]!r}" if values.ndim == 2 else ""
         raise ValueError(
             f"{name} contains an infinite value ({values[tuple(place)]}) at row "
@@ -112,12 +112,10 @@ def _from_frame(frame: Any, name: str) -> FloatArray:
         return _from_series(frame, name)
     if frame.shape[1] <= 1:
         _check_split(frame, name)
-    if library_of(frame) == "polars":
-        columns = frame.get_columns()
-    elif all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes)):
+    if all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(frame.dtypes)):
         return np.asarray(frame, dtype=np.float64)
-    else:
-        columns = [column for _, column in frame.items()]
+    is_polars = library_of(frame) == "polars"
+    columns = frame.get_columns() if is_polars else [x for _, x in frame.items()]
     names = (f"Column {label!r} of {name}" for label in frame.columns)
     return np.transpose(list(map(_from_series, columns, names)))
 
@@ -148,8 +146,7 @@ def _from_series(series: Any, name: str) -> FloatArray:
 
 def _from_array(data: Any, name: str) -> FloatArray:
     if isinstance(data, np.ma.MaskedArray):
-        values = _from_array(data.filled(0), name)
-        return np.where(np.ma.getmaskarray(data), np.nan, values)
+        return np.where(data.mask, np.nan, _from_array(data.filled(0), name))
     try:
         values = np.asarray(data)
     except ValueError as error:
@@ -182,16 +179,14 @@ def _from_objects(objects: Any, name: str) -> FloatArray:
 def _holds_text(name: str, objects: Any) -> ValueError:
     texts = [(p, t) for p, t in np.ndenumerate(objects) if isinstance(t, str | bytes)]
     # One bad cell makes a reader keep a whole column as text, so show that cell.
-    place, text = next(
-        (pair for pair in texts if not _NUMBER.fullmatch(str(pair[1]))), texts[0]
-    )
-    mends = (
+    place, text = min(texts, key=lambda pair: bool(_NUMBER.fullmatch(str(pair[1]))))
+    mend = next(
         mend
         for pattern, mend in _TEXT_MENDS
         if re.fullmatch(pattern, str(text).strip(), re.DOTALL)
     )
     row = f" at row {place[0]}" if place else ""
-    return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {next(mends)}")
+    return ValueError(f"{name} holds text, not numbers: {text!r}{row}. {mend}")
 
 
 def _check_dtype(dtype: Any, name: str) -> None:
