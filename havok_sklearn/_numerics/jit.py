@@ -17,7 +17,7 @@ import numba
 from numba.core import caching, compiler, compiler_machinery, lowering, typed_passes
 from numba.core.serialize import dumps
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PREFIX = "havok_sklearn-"
 
@@ -38,7 +38,7 @@ def _source_digest() -> str | None:
 _SOURCE = _source_digest()
 
 
-def compiled(**options: Any) -> Callable[[_Function], _Function]:
+def compiled(**options: Any) -> Callable[[Function], Function]:
     """Return ``numba.njit`` with our defaults and our cache; `options` go to numba."""
     settings: dict[str, Any] = {"nogil": True, "error_model": "numpy", **options}
 

@@ -71,19 +71,15 @@ def tick(
 
 def after_sample(before: Clock, after: Clock) -> Clock:
     """Return the clock after `update`, whose sample changes no more than the time."""
-    old = before["layout"]["index"]
-    new = after["layout"]["index"]
+    old, new = before["layout"]["index"] or {}, after["layout"]["index"] or {}
     # A sample's name may be a mere label, or of another kind than the stream's index.
-    if not new or "recent" not in new or (old and old["kind"] != new["kind"]):
+    if "recent" not in new or (old and old["kind"] != new["kind"]):
         return before
-    if old:
-        # The label of one row has lost what only its index knew.
-        new = new | {"name": old["name"]}
-        if "dtype" in old:
-            new["dtype"] = old["dtype"]
-        if "panel" in old and len(old["panel"]) == len(new.get("panel", ())):
-            levels = zip(old["panel"], new["panel"], strict=True)
-            new["panel"] = [(name, key) for (name, _), (_, key) in levels]
+    # The label of one row has lost what only its index knew.
+    new = new | {key: old[key] for key in ("name", "dtype") if key in old}
+    if "panel" in old and len(old["panel"]) == len(new.get("panel", ())):
+        levels = zip(old["panel"], new["panel"], strict=True)
+        new["panel"] = [(name, key) for (name, _), (_, key) in levels]
     return after | {"layout": before["layout"] | {"index": new}}
 
 

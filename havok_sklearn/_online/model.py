@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.linear import StateSpace
 from .._core.modes import Modes, modes_of_model
 from .._core.params import (
     AUTO,
@@ -164,7 +163,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     _fast: tuple[tuple[int], FloatArray, Fields] | None = None
     _bands: tuple[int, Bands] | None = None
     # What the shared test made of the controls given to `fit`, and until which pair.
-    _fit_test: State | None = None
+    _fit_test: Any = None
     _own: Learner  # of the next sample
     _direct: Learner | None  # of y
 
@@ -210,8 +209,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             The fitted model.
         """
         record, target = self._start(X, y)
-        needed = self._own.span + (y is None)
-        require_length(record, needed, f"n_delays={self.n_delays}")
+        require_length(
+            record, self._own.span + (y is None), f"n_delays={self.n_delays}"
+        )
         check_plausible(record)
         with np.errstate(all="ignore"):  # a channel may stand still, or be huge
             jumps = jumps_of(record, self._states, self._inputs)
@@ -267,12 +267,11 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         """
         sample = _as_array(x) if type(x) in (list, tuple, float) else x
         plain = y is None and type(sample) is np.ndarray and sample.dtype.kind in "fiu"
-        if plain and self._fast:
-            shape, inbox, fields = self._fast
-            if sample.shape == shape:
-                inbox[0] = sample
-                if learn(fields, inbox):
-                    return self
+        if plain and self._fast and sample.shape == self._fast[0]:
+            _, inbox, fields = self._fast
+            inbox[0] = sample
+            if learn(fields, inbox):
+                return self
         return self._update_checked(x, y)
 
     def backtest(self, X: Any, y: Any = None, *, verbose: bool = False) -> Any:
@@ -359,7 +358,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             which tells the plant's modes from those that only fit noise. The standard
             errors are NaN.
         """
-        A, _, C, *_ = affine_system(self._system.arx())
+        A, _, C, *_ = self._affine_system()
         channels = labels_of(self._layout, self._states) or self._states
         moments = self._system.state_moments()
         return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
@@ -449,12 +448,11 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         return super().set_params(**params)
 
     def _stored_state(self) -> State:
-        # A loaded model makes these anew, or finds them out again.
-        unstored = "_fast", "_warnings", "_bands"
         return {
             name: checkpoint(value.stream) if isinstance(value, Learner) else value
             for name, value in vars(self).items()
-            if name not in unstored
+            # A loaded model makes these anew, or finds them out again.
+            if name not in ("_fast", "_warnings", "_bands")
         }
 
     def _restore(self, state: State) -> None:
@@ -587,8 +585,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     ) -> None:
         """Feed checked rows to the streams: all of them, or none if interrupted."""
         own, direct = self._own.stream, self._predictor.stream
-        running = bool(own.counts[DEPTH])
-        clock, joined = tick(self._clock, record, self.n_samples_seen_, running=running)
+        clock, joined = tick(
+            self._clock, record, self.n_samples_seen_, running=own.counts[DEPTH] > 0
+        )
         with undone_on_failure([own, direct] if target else [own], record.n_rows):
             learn_record(own, record, None, joined=joined)
             if target:
@@ -644,9 +643,10 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         }
 
     def _estimate(self, record: Record, *, check: bool) -> FloatArray:
-        predictor = self._predictor
-        width = predictor.stream.n_y or len(self._states)
-        rows = record.map(lambda x: predictor.predict(x, self._horizon), width)
+        learner = self._predictor
+        rows = record.map(
+            lambda x: learner.predict(x, self._horizon), learner.stream.n_targets
+        )
         self._check_estimates("predict", record, rows)
         return rows
 
@@ -655,8 +655,9 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     ) -> FloatArray:
         target = target if self._direct else None
         self._check_target(target)
-        stream = self._predictor.stream
-        return backtest_record(stream, record, target, self._horizon, verbose)
+        return backtest_record(
+            self._predictor.stream, record, target, self._horizon, verbose
+        )
 
     def _look_ahead(
         self,
@@ -698,14 +699,15 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             for warning in held:
                 self._warnings.give(cause, f"{warning} See spectral_radius_.")
 
-    def _check_controls(self) -> None:
+    def _check_controls(self, method: str) -> None:
         """Warn a controller, once, that the effect of some controls is not known."""
-        if "controls" in self._warnings:
+        too_few = self._warnings.too_few_pairs(method, self._system.stream)
+        if too_few or "controls" in self._warnings:
             return
         if not all(known := self._own.identified()):
             names = np.array(self._names(self._inputs))[np.logical_not(known)]
             self._warnings.give("controls", UNIDENTIFIED.format(names.tolist()))
-        elif self._fit_test and not self.controls_identified_.all():
+        elif not self.controls_identified_.all():
             self._warnings.give("controls", self._fit_test["message"])
 
     def _current_bands(self) -> Bands:
@@ -753,24 +755,15 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             self._warnings.give("y", Y_IN_OTHER_UNITS, InputWarning)
         return learner
 
-    def _state_space(self) -> StateSpace:
-        A, B, C, D, offset, _ = affine_system(self._system.arx())
-        if not self._inputs:
-            B, D = offset[:, np.newaxis], np.zeros((len(C), 1))
-        return A, B, C, D, self.dt_
-
     def _affine_system(self) -> AffineSystem:
-        if not self._warnings.too_few_pairs("linear_model", self._system.stream):
-            self._check_controls()
         return affine_system(self._system.arx())
 
     def _state_after(self, history: FloatArray) -> FloatArray:
+        self._check_controls("linear_model")
         model = self._system.arx()
-        window = history[-model.span :]
-        if len(window) < model.span:
-            self._warnings.short_history("linear_model", len(window), model.span)
-            window = model.warm_up(window)[-1]
-        return state_after(model, window)
+        if len(history) < model.span:
+            self._warnings.short_history("linear_model", len(history), model.span)
+        return state_after(model, model.warm_up(history[-model.span :])[-1])
 
     def _prediction_matrices(
         self, n_steps: int, state: FloatArray, X: Any
@@ -785,9 +778,8 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         gain = np.zeros((n_steps, stream.n_states, n_steps, plan.size))
         method = "prediction_matrices"
         free = self._look_ahead(method, learner, samples, plan, n_steps, gain)
-        known = all(self._own.identified())
-        if not (known or self._warnings.too_few_pairs(method, stream)):
-            self._check_controls()
+        if not all(self._own.identified()):
+            self._check_controls(method)
         return free.ravel(), gain.reshape(free.size, -1)
 
 

@@ -105,7 +105,7 @@ class Learner(System, threading.local):
     def arx(self) -> ARX:
         """Return a copy of the model of a full history. With y, it maps to y."""
         stream = self.stream
-        model = self.models()[0, :, : stream.n_y or stream.n_states].T
+        model = self.models()[0, :, : stream.n_targets].T
         offsets, direct, slopes = np.hsplit(model, [1, 1 + stream.lead])
         return ARX(
             self.states,
@@ -117,7 +117,7 @@ class Learner(System, threading.local):
 
     def recent_error(self) -> FloatArray:
         """Return the RMS residual of each target on the newest pairs of the window."""
-        first, m = self.stream.first, self.stream.n_y or self.stream.n_states
+        first, m = self.stream.first, self.stream.n_targets
         pairs, model = newest_pairs(self.stream, _RECENT), self.models()[0, :, :m]
         residuals = pairs[:, first : first + m] - (
             model[0] + pairs[:, 1:first] @ model[1:]
@@ -199,7 +199,7 @@ class Learner(System, threading.local):
         n_steps = 1 if stream.n_y else horizon
         arrays = self.models(self.span), *run_arrays(stream, n_steps), stream.columns
         rows = np.insert(x, [0, len(x)], np.nan, axis=0)
-        out = np.empty((len(x), stream.n_y or stream.n_states))
+        out = np.empty((len(x), stream.n_targets))
         predict_rows(*arrays, np.ascontiguousarray(rows), 1, n_steps, out)
         return out
 
@@ -215,7 +215,7 @@ def backtest_record(
     joints = [start for start in record.starts if start and complete[start - 1]]
     places = np.array([0, *joints, len(rows)])
     rows = np.insert(rows, places, np.nan, axis=0)
-    out = np.full((len(rows), stream.n_y or stream.n_states), np.nan)
+    out = np.full((len(rows), stream.n_targets), np.nan)
     # Blocks of equal size, since a short last one would cost a whole factorisation.
     n = len(rows) - 1
     usual = min(_BLOCK, _SECOND * stream.period / stream.first**3)

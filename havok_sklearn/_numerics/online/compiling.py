@@ -10,14 +10,12 @@ which would take much of its time.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 
-from ..jit import CompactCompiler, compiled
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from ..jit import CompactCompiler, Function, compiled
 
 _OPTIONS = {"no_cfunc_wrapper": True, "_nrt": False, "pipeline_class": CompactCompiler}
 
@@ -28,7 +26,7 @@ if getattr(numba.config, "DISABLE_JIT", False):
     kernel = np.errstate(all="ignore")
 
 
-def jitable(function: _Function, inline: str = "never") -> _Function:
+def jitable(function: Function, inline: str = "never") -> Function:
     """Leave a function as it is for Python, and compile it for kernels that call it.
 
     numba's ``register_jitable`` would compile it anew for each kind of caller.
@@ -46,7 +44,7 @@ def jitable(function: _Function, inline: str = "never") -> _Function:
 
 # For a long function with one caller, since each level of calls has all that lies below
 # it optimised once more.
-inlined: Callable[[_Function], _Function] = partial(jitable, inline="always")
+inlined: Callable[[Function], Function] = partial(jitable, inline="always")
 
 
 @jitable

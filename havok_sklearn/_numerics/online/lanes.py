@@ -8,7 +8,7 @@ each function is one vector instruction. Its Python body serves everywhere else.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -16,11 +16,11 @@ from numba.core.cgutils import get_item_pointer, int32_t, ir
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from ..arrays import FloatArray
+from ..jit import Function
 
 LANES = 4
 _LINE = 8  # floats in a cache line
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -50,10 +50,10 @@ def aligned(*shape: int) -> FloatArray:
     return buffer[start : start + size].reshape(shape)
 
 
-def _instruction(result: Any, emit: Any) -> Callable[[_Function], _Function]:
+def _instruction(result: Any, emit: Any) -> Callable[[Function], Function]:
     """Return a decorator that has numba call `emit` in place of a function."""
 
-    def decorate(function: _Function) -> _Function:
+    def decorate(function: Function) -> Function:
         type_callable(function)(lambda _: lambda a, b, c=None, d=None: result)
         lower_builtin(function, types.VarArg(types.Any))(emit)  # type: ignore[no-untyped-call]
         return function

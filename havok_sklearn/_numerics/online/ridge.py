@@ -53,7 +53,6 @@ def choose_penalties(
     `last` is the newest pair. The first `anchored` targets are next states.
     """
     first, lead, n_channels = stream.first, stream.lead, stream.n_channels
-    m = stream.n_y or stream.n_states
     spare = max(n - first, 0.5)
     # One or two coefficients gain nothing from shrinking (James and Stein).
     crowding = max(first - 3, 0) / n
@@ -68,7 +67,7 @@ def choose_penalties(
 
     # The roughness is the squared residual as a share of the squared steps.
     roughness = moving = whitest = 0.0
-    for t in range(first, first + m):
+    for t in range(first, first + stream.n_targets):
         spread = sizes[SPREAD, t]
         if not spread:
             continue
@@ -95,12 +94,16 @@ def choose_penalties(
         root = 0.0
         if not anchored:
             share += crowding / 2
-        elif channel < m:
+        elif channel < stream.n_targets:
             root = sizes[NOISE, target] * noisy
         else:
             # A control has no step to be anchored to, so few pairs mislead it most.
             share += square(max(crowding - _CROWDED, 0.0) / 2)
-            explained = 0.0 if stream.n_y else _fed_back_share(sizes, target, m, spare)
+            explained = (
+                0.0
+                if stream.n_y
+                else _fed_back_share(sizes, target, stream.n_states, spare)
+            )
             if explained:
                 left = square(sizes[FED_BACK, target] / sizes[SPREAD, target])
                 left *= n / spare / explained

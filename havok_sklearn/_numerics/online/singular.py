@@ -16,11 +16,10 @@ def solve_singular(
     stream: Stream, factor: FloatArray, sizes: FloatArray, models: FloatArray
 ) -> None:
     """Fill `models` with the least-squares answers of minimum norm."""
-    first = stream.first
-    targets = slice(first, first + (stream.n_y or stream.n_states))
+    targets = slice(stream.first, stream.first + stream.n_targets)
     means = factor[-1] + factor[0] / factor[0, 0]
     for shorter, model in enumerate(models[::-1]):
-        n = first - shorter * stream.n_channels
+        n = stream.first - shorter * stream.n_channels
         R = np.triu(factor[1:n, 1:n]) * (sizes[SPREAD, 1:n] > 0)
         slopes = _minimum_norm(R, factor[1:n, targets], sizes[FLOOR, 1:n])
         model[1:n, : slopes.shape[1]] = slopes

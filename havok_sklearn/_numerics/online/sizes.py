@@ -35,7 +35,7 @@ def measure(
 ) -> None:
     """Fill in the sizes of a factor without penalties, and those of a fixed ridge."""
     first, width = stream.first, stream.width
-    controls = first + (stream.n_y or stream.n_states)
+    controls = first + stream.n_targets
     clear(sizes)
     add_squares(factor, width, sizes[SPREAD:])
     root = 0.0 if stream.alpha == AUTO else np.sqrt(stream.alpha)
@@ -75,7 +75,7 @@ def find_dependent(stream: Stream, factor: FloatArray, sizes: FloatArray) -> boo
     """
     # Noise hides a penalty that is well clear of rounding, but clean data wouldn't.
     floors = 1.0
-    for t in range(stream.first, stream.first + (stream.n_y or stream.n_states)):
+    for t in range(stream.first, stream.first + stream.n_targets):
         if sizes[RESIDUAL, t] > CLEAR * CLEAR * DEPENDENT * sizes[FLOOR, t]:
             floors = DEPENDENT
     found = False

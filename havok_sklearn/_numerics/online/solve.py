@@ -9,6 +9,8 @@ A larger model's ridge is added at the level of `period` samples, and the levels
 inherit it. That spreads its O(d³) over a number of samples that grows with d.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import FloatArray
@@ -29,17 +31,13 @@ _OUTDATED = 2.0
 def solve(stream: Stream, work: Work, n_orders: int = 1) -> FloatArray:
     """Return the models of the `n_orders` longest histories; one is `work`'s own."""
     models = work.model if n_orders == 1 else empty_models(stream, n_orders)
+    regular: Any = solve_regular
     # One solution is not worth compiling for, but takes the compiled code if it exists.
-    is_compiled = getattr(solve_regular, "overloads", True)
-    regular = solve_regular if is_compiled else _solve_in_python
+    if not getattr(regular, "overloads", True):
+        regular = np.errstate(all="ignore")(regular.py_func)
     if not regular(tuple(stream), tuple(work), models):
         solve_singular(stream, work.factors[-1], work.sizes[0], models)
     return models
-
-
-@np.errstate(all="ignore")
-def _solve_in_python(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
-    return bool(solve_regular.py_func(fields, arrays, models))  # type: ignore[attr-defined]
 
 
 def plain_factor(stream: Stream) -> FloatArray:
@@ -65,8 +63,7 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
     """Fill `models`; or return False, and leave the rest to `solve_singular`."""
     stream, work = Stream(*fields), Work(*arrays)
     count, period = stream.counts[PAIRS], stream.period
-    m = stream.n_y or stream.n_states
-    anchored = m if not stream.n_y or stream.counts[MATCHES] > 0 else 0
+    anchored = stream.n_targets if not stream.n_y or stream.counts[MATCHES] > 0 else 0
     factor, sizes = work.factors[-1], work.sizes[0]
 
     size = stream.block
@@ -106,14 +103,14 @@ def solve_regular(fields: Fields, arrays: Fields, models: FloatArray) -> bool:
         size = size // 2 if size > GROUP else 1
 
     weight = total_weight(min(count, stream.window), stream.forgetting)
-    for j in range(m):
+    for j in range(stream.n_targets):
         work.deviations[j] = sizes[SPREAD, stream.first + j] / np.sqrt(max(weight, 1.0))
     for j in range(1, 1 if stream.alpha else stream.first):
         if not sizes[SPREAD, j] or factor[j, j] <= DEPENDENT * sizes[FLOOR, j]:
             return False
     for shorter in range(len(models)):
         n = stream.first - shorter * stream.n_channels
-        fill_model(factor, sizes, n, m, models[-1 - shorter])
+        fill_model(factor, sizes, n, stream.n_targets, models[-1 - shorter])
     return True
 
 

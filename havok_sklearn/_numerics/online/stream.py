@@ -43,6 +43,7 @@ class Stream(NamedTuple):
     n_channels: int
     n_delays: int
     n_y: int  # 0 without y
+    n_targets: int  # those that are modelled: y, or else the states
     lead: int  # the next controls in a pair: 0 without feedthrough
     first: int  # a pair's first target column
     width: int  # and its length
@@ -83,17 +84,16 @@ def open_stream(
 
     # A ridge costs first / 3 pairs' arithmetic, and holds for a quarter of the memory.
     longest = min(first / 2, memory(window, forgetting) / 4)
-    scheduled = alpha is None and first > _SMALL
-    period = _level(longest) if scheduled else 1
+    period = _level(longest) if alpha is None and first > _SMALL else 1
     block = _level(window) if window else max(period, GROUP)
 
-    n_rows = max(_ROWS, _ROWS_EACH * first)
     columns = [*states, *controls, *range(n_channels, n_channels + n_y)]
     return Stream(
         n_states=len(states),
         n_channels=n_channels,
         n_delays=n_delays,
         n_y=n_y,
+        n_targets=n_y or len(states),
         lead=lead,
         first=first,
         width=width,
@@ -108,7 +108,7 @@ def open_stream(
         counts=np.zeros(ROWS + 1, dtype=np.int64),
         scratch=aligned(1 + GROUP + SPARE, stride),
         pairs=aligned(window or RECENT + block, stride),
-        rows=np.full((n_rows, len(columns)), np.nan),
+        rows=np.full((max(_ROWS, _ROWS_EACH * first), len(columns)), np.nan),
         summary=aligned(width + 1, stride),
         prior=aligned(0, stride),
     )

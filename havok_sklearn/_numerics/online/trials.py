@@ -64,7 +64,6 @@ def add_ridge(
     """
     first, width, rows = stream.first, stream.width, work.rows
     count, forgetting = want[1] - want[0], stream.forgetting
-    automatic = stream.alpha == AUTO and first > 2 and count > 0
     plain = work.plain if stream.alpha else out
     extend(plain, source, have, want, stream.pairs, forgetting, rows)
     for top in range(0, len(stream.prior), len(rows) - SPARE):
@@ -78,7 +77,7 @@ def add_ridge(
     n = square(total_weight(count, forgetting))
     n = n / max(total_weight(count, square(forgetting)), 1.0) + stream.prior_pairs
     feedback = extrapolates = False
-    if automatic:
+    if stream.alpha == AUTO and first > 2 and count > 0:
         if find_dependent(stream, plain, sizes):
             _fold_penalties(stream, plain, sizes[PENALTY], width, width, anchored, rows)
             measure(stream, plain, sizes, rows)
@@ -168,8 +167,7 @@ def _run_errors(problem: Problem, strength: float, errors: FloatArray) -> None:
     first, pairs = stream.first, stream.pairs
     _apply(problem, strength, 0 * strength)
     fill_model(out, sizes, first, stream.n_states, work.model[0])
-    for j in range(len(errors)):
-        errors[j] = 0.0
+    errors[:] = 0.0
     for end in range(stop - 1, oldest, -RUN):
         start = max(end - RUN, oldest)
         _free_run(stream, work, (oldest, stop), start)
@@ -233,7 +231,7 @@ def _fold_penalties(
 ) -> None:
     """Add the penalties of the first `n` columns to the factor's first `stop` rows."""
     size = len(rows) - SPARE
-    width = max(stop, stream.first + (stream.n_y or stream.n_states))
+    width = max(stop, stream.first + stream.n_targets)
     for top in range(1, n, size):
         count = min(size, n - top)
         clear(rows[: count + GROUP - 1])

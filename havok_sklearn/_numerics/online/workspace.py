@@ -48,7 +48,7 @@ def workspace(stream: Stream, n_steps: int = 1) -> Work:
         sizes=np.zeros((2, N_SIZES, stride)),
         rows=aligned(max(n_rows & -GROUP, GROUP) + SPARE, stride),
         errors=np.zeros((2, stream.n_states)),
-        deviations=np.zeros(stream.n_y or stream.n_states),
+        deviations=np.zeros(stream.n_targets),
         model=empty_models(stream, 1),
         path=path,
         steps=steps,
@@ -58,11 +58,9 @@ def workspace(stream: Stream, n_steps: int = 1) -> Work:
 def run_arrays(stream: Stream, n_steps: int) -> tuple[FloatArray, FloatArray]:
     """Return a path for `n_steps`, and an array for their padded targets."""
     path = np.zeros((n_steps + stream.n_delays, stream.n_channels))
-    return path, np.zeros((n_steps, whole_lanes(stream.n_y or stream.n_states)))
+    return path, np.zeros((n_steps, whole_lanes(stream.n_targets)))
 
 
 def empty_models(stream: Stream, n_orders: int) -> FloatArray:
     """Return an array for the models of the `n_orders` longest histories."""
-    return np.zeros(
-        (n_orders, stream.first, whole_lanes(stream.n_y or stream.n_states))
-    )
+    return np.zeros((n_orders, stream.first, whole_lanes(stream.n_targets)))
