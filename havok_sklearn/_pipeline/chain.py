@@ -24,7 +24,7 @@ from .._numerics.system import FitData, System
 from .._projector import SVDProjector
 from .._regressor import SparseLinearRegressor
 from .affine import affine_map
-from .transforms import N_PROBES, as_columns
+from .transforms import N_PROBES, as_columns, undo
 
 # A run ends at this many times the data's size, before a step refuses an overflow.
 _DIVERGED = 1e12
@@ -97,6 +97,11 @@ class Chain(Stored, System):
             rows = step.fit(rows, y).transform(rows)
         return rows
 
+    def _vectors(self, stretches: FloatArray) -> FloatArray:
+        """Return the delay vector of each window of rows, as a new table."""
+        samples = np.array(stretches[..., :: self.embedder._lag, :], order="C")
+        return samples.reshape(-1, self.embedder._n_delays * len(self.embedded))
+
 
 def _project(matrix: Decomposition, projector: SVDProjector) -> Any:
     """Fit a projector to a Hankel matrix that is not formed, and return its rows."""
@@ -132,14 +137,14 @@ class RegressorChain(Chain):
         else:
             self.last.fit(features, y)
 
-        hankel, lag = Hankel(segments, span, center=False), self.embedder._lag
+        hankel = Hankel(segments, span, center=False)
         picked = hankel.rows(hankel.spread(N_PROBES))
         self.probes = picked.reshape(len(picked), span, -1) * hankel.scale
         small = hankel.width * len(self.states) <= _MOST_COEFFICIENTS
-        vectors = self.probes[:, ::lag].reshape(len(picked), -1)
-        if small and (found := affine_map(self._next, vectors)):
+        if small and (found := affine_map(self._next, self._vectors(self.probes))):
             coef = np.zeros((len(self.states), span, data.n_channels))
-            coef[:, ::lag] = found[0].T.reshape(len(coef), -1, data.n_channels)
+            samples = coef[:, :: self.embedder._lag]
+            samples[:] = found[0].T.reshape(samples.shape)
             direct = np.zeros((len(coef), len(self.controls)))
             self.linear = {"coef": coef, "direct": direct, "intercept": found[1]}
 
@@ -157,9 +162,7 @@ class RegressorChain(Chain):
         paths[:, :span], paths[:, span:, self.controls] = windows, plans
         bound = _DIVERGED * max(np.abs(self.probes).max(), np.abs(windows).max())
         for row in range(plans.shape[1]):
-            vectors = paths[:, row : row + span : self.embedder._lag].reshape(
-                n_runs, -1
-            )
+            vectors = self._vectors(paths[:, row : row + span])
             alive = np.flatnonzero(np.abs(vectors).max(axis=1) <= bound)
             if len(alive):
                 states = self._next(vectors[alive])
@@ -168,9 +171,11 @@ class RegressorChain(Chain):
 
     def ignores(self, column: int, near: float, far: float) -> bool:
         """Tell whether the steps answer alike to two levels of a channel."""
-        pair = np.array([self.probes[:, :: self.embedder._lag]] * 2)
-        pair[..., column] = np.reshape([near, far], (2, 1, 1))
-        first, second = (self._next(x.reshape(len(x), -1)) for x in pair)
+        is_column = np.arange(self.probes.shape[2]) == column
+        first, second = (
+            self._next(self._vectors(np.where(is_column, level, self.probes)))
+            for level in (near, far)
+        )
         return np.array_equal(first, second)
 
     @property
@@ -241,8 +246,7 @@ class ModelChain(Chain):
 
     def predict(self, x: FloatArray, horizon: int) -> FloatArray:
         """Return for each row the states `horizon` rows later."""
-        head = self.warm_up(x[: self.window])[:, -self.window :]
-        rows = self._encode(head)[:, 0]
+        rows = self._encode(self.warm_up(x[: self.window])[:, -self.window :])[:, 0]
         if len(x) > self.window:
             rows = np.vstack([rows, self._encode(x[np.newaxis, 1:])[0]])
         return self._decode(self._inner.predict(rows, horizon))
@@ -254,20 +258,10 @@ class ModelChain(Chain):
     def _encode(self, stretches: FloatArray) -> FloatArray:
         """Return the model's rows for the complete windows of some stretches."""
         views = sliding_window_view(stretches[..., self.states], self.window, axis=1)
-        vectors = np.array(views[..., :: self.embedder._lag].mT, order="C")
-        n_runs, n_rows = vectors.shape[:2]
-        features = np.asarray(self.features(vectors.reshape(n_runs * n_rows, -1)))
-        controls = stretches[:, -n_rows:, self.controls]
-        return np.dstack([features.reshape(n_runs, n_rows, -1), controls])
+        features = np.asarray(self.features(self._vectors(views.mT)))
+        controls = stretches[:, self.window - 1 :, self.controls]
+        return np.dstack([features.reshape(*controls.shape[:2], -1), controls])
 
-    @kept_filters()
     def _decode(self, features: FloatArray) -> FloatArray:
         """Return the newest sample of the windows that have some features."""
-        finite = np.isfinite(features).all(axis=-1)
-        states = np.full((*finite.shape, len(self.states)), np.nan)
-        if finite.any():
-            rows = features[finite]
-            for step in reversed(self.transformers):
-                rows = step.inverse_transform(rows)
-            states[finite] = np.asarray(rows)[:, -len(self.states) :]
-        return states
+        return undo(self.transformers, features, len(self.states))

@@ -1,9 +1,9 @@
 """A Pipeline that forecasts, in the units of the raw record."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -20,7 +20,12 @@ from .._core.params import check_n_steps
 from .._core.stored import State
 from .._core.warn import warn
 from .._embedder import HankelEmbedder
-from .._engine.base import all_or_nothing, check_channels, final_step
+from .._engine.base import (
+    all_or_nothing,
+    check_channels,
+    final_step,
+    restored_on_failure,
+)
 from .._engine.model import DynamicalModel
 from .._input import (
     Record,
@@ -38,13 +43,21 @@ from ..exceptions import ForecastWarning
 from .steps import StepModel
 from .transforms import Scaled, Transforms, fit_transforms, require_inverse
 
+# With these attributes of its model, the scorers and displays take a pipeline for one.
+_OF_THE_MODEL = {
+    "boundaries_",
+    "controls_identified_",
+    "dt",
+    "dt_",
+    "_layout",
+    "_timed",
+    "_horizon",
+    "_target",
+}
+
 
 def _model_has(method: str) -> Callable[[Any], bool]:
     return lambda pipeline: hasattr(pipeline._forecaster, method)
-
-
-def _of_model(name: str) -> Any:
-    return property(lambda pipeline: getattr(pipeline._model, name))
 
 
 def _is_linear(pipeline: Any) -> bool:
@@ -136,16 +149,6 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     n_features_in_: Any = _SetByFit()
     feature_names_in_: Any = _SetByFit()
 
-    # With these, the scorers and the displays treat the pipeline as one model.
-    boundaries_ = _of_model("boundaries_")
-    controls_identified_ = _of_model("controls_identified_")
-    dt = _of_model("dt")
-    dt_ = _of_model("dt_")
-    _layout = _of_model("_layout")
-    _timed = _of_model("_timed")
-    _horizon = _of_model("_horizon")
-    _target = _of_model("_target")
-
     _labels: list[Any] | None
     _step_model: StepModel | None = None
 
@@ -160,6 +163,11 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         self.controls = controls
         self.horizon = horizon
 
+    def __getattr__(self, name: str) -> Any:
+        # For any other name, the second look raises the first one's error again.
+        delegated = name in _OF_THE_MODEL
+        return getattr(self._model, name) if delegated else self.__getattribute__(name)
+
     def __getitem__(self, place: Any) -> Any:
         # A part has no model at its end, or not the columns that this one has seen.
         return Pipeline(self.steps)[place]
@@ -168,9 +176,8 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         return "_learned" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self._embedding is not None:
-            tags = get_tags(StepModel())
+        plain = self._embedding is None
+        tags = super().__sklearn_tags__() if plain else get_tags(StepModel())
         tags.input_tags.sparse = False
         return tags
 
@@ -259,11 +266,8 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         array, frame or list, like X; with `return_std`, a pair of them
             The states in raw units, or y if the pipeline was fitted with one.
         """
-        X = self._to_model(X)
-        result = self._model.predict(X, return_std=return_std)
-        if self._target is not None:
-            return result
-        return self._in_raw_units(*result) if return_std else self._in_raw_units(result)
+        result = self._model.predict(self._to_model(X), return_std=return_std)
+        return self._in_raw_units(result) if self._target is None else result
 
     def forecast(
         self,
@@ -297,7 +301,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         history = None if X is None else self._to_model(X)
         plan = None if controls is None else self._scaled_plan(controls, n_steps)
         result = self._model.forecast(n_steps, history, plan, return_std=return_std)
-        return self._in_raw_units(*result) if return_std else self._in_raw_units(result)
+        return self._in_raw_units(result)
 
     @available_if(_model_has("simulate"))
     def simulate(self, X: Any) -> Any:
@@ -313,8 +317,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         array, frame or list, like X
             The states, in raw units.
         """
-        X = self._to_model(X)
-        return self._in_raw_units(self._model.simulate(X))
+        return self._in_raw_units(self._model.simulate(self._to_model(X)))
 
     @available_if(_model_has("backtest"))
     def backtest(self, X: Any, y: Any = None, *, verbose: bool = False) -> Any:
@@ -334,8 +337,7 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         array, frame or list, like X
             As from `predict`.
         """
-        X = self._to_model(X)
-        result = self._model.backtest(X, y, verbose=verbose)
+        result = self._model.backtest(self._to_model(X), y, verbose=verbose)
         return self._in_raw_units(result) if self._target is None else result
 
     score = DynamicalModel.score
@@ -396,17 +398,13 @@ class ForecastPipeline(Pipeline, DynamicalModel):
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
-        if "_learned" in state:
-            state = state | {"_learned": {"limits": None} | state["_learned"]}
         return {"controls": None, "horizon": 1} | state
 
     @property
     def _embedding(self) -> int | None:
         """The place of the embedder among the steps."""
-        found = (
-            k for k, (_, s) in enumerate(self.steps) if isinstance(s, HankelEmbedder)
-        )
-        return next(found, None)
+        is_embedder = [isinstance(step, HankelEmbedder) for _, step in self.steps]
+        return is_embedder.index(True) if any(is_embedder) else None
 
     @property
     def _forecaster(self) -> Any:
@@ -450,7 +448,8 @@ class ForecastPipeline(Pipeline, DynamicalModel):
         self._states, self._inputs = split_columns(
             _controls_of(model), record.n_channels, record.names
         )
-        with _restored_on_failure(changed.values()):
+        # A refused model keeps its old units, so the steps' refit must be undone too.
+        with restored_on_failure(changed.values(), deepcopy):
             self._learned = fit_transforms(
                 self._transformers, record, self._inputs, by_step
             )
@@ -515,47 +514,45 @@ class ForecastPipeline(Pipeline, DynamicalModel):
     def _scaled_plan(self, controls: Any, n_steps: int) -> Any:
         """Return planned controls in the model's units, with their time stamps."""
         transforms, labels = self._transforms, self._labels_of(self._inputs)
-        last = transforms.sample[self._inputs]
-        plan = read_future_controls(controls, n_steps, last, labels)
+        plan = read_future_controls(
+            controls, n_steps, transforms.sample[self._inputs], labels
+        )
         plan = transforms.forward_plan(plan, self._inputs)
         return frame_like(plan, controls, labels) if labels else plan
 
-    @kept_filters()
-    def _in_raw_units(self, states: Any, std: Any = None) -> Any:
-        """Return the model's states, and any `std` of them, in raw units."""
-        if isinstance(states, list):
-            pairs = zip(states, std or [None] * len(states), strict=True)
-            parts = [self._in_raw_units(*pair) for pair in pairs]
-            return parts if std is None else tuple(map(list, zip(*parts, strict=True)))
-        transforms = self._transforms
-        rows = np.asarray(states).reshape(len(states), -1)
-        raw = transforms.inverse(rows, self._inputs)
-        lost = np.isfinite(rows).all(axis=1) & ~np.isfinite(raw).all(axis=1)
-        if lost.any():
-            warn(
-                f"The forecast leaves the range that {list(self._transformers)} can "
-                f"invert at row {np.argmax(lost)}: {lost.sum()} row(s) aren't finite.",
-                ForecastWarning,
-            )
-        if std is None:
-            return self._held_like(states, raw)
-        std = np.asarray(std).reshape(rows.shape)
-        spread = transforms.spread(rows, std, self._inputs)
-        return self._held_like(states, raw), self._held_like(states, spread)
+    def _in_raw_units(self, result: Any) -> Any:
+        """Return the model's states, or its pair of states and std, in raw units."""
+        if isinstance(result, tuple):
+            return self._invert(result[0]), self._invert(*result)
+        return self._invert(result)
 
-    def _held_like(self, states: Any, raw: FloatArray) -> Any:
-        if np.ndim(states) == 1:
-            raw = raw[:, 0]
-        if library_of(states) and np.size(raw) == np.prod(states.shape):
-            return frame_like(raw, states, column_labels(states))
-        return frame_like(raw, states, self._labels_of(self._states))
+    @kept_filters()
+    def _invert(self, states: Any, std: Any = None) -> Any:
+        """Return the raw states, or else the raw `std`, held as the model gave them."""
+        if isinstance(states, list):
+            return list(map(self._invert, states, std or repeat(None)))
+        rows = np.asarray(states).reshape(len(states), -1)
+        if std is None:
+            raw = self._transforms.inverse(rows, self._inputs)
+            lost = np.isfinite(rows).all(axis=1) & ~np.isfinite(raw).all(axis=1)
+            if lost.any():
+                warn(
+                    f"The forecast leaves the range that {list(self._transformers)} "
+                    f"can invert at row {np.argmax(lost)}: {lost.sum()} row(s) aren't "
+                    "finite.",
+                    ForecastWarning,
+                )
+        else:
+            errors = np.asarray(std).reshape(rows.shape)
+            raw = self._transforms.spread(rows, errors, self._inputs)
+        kept = raw.shape == rows.shape
+        labels = column_labels(states) if kept else self._labels_of(self._states)
+        return frame_like(raw[:, 0] if np.ndim(states) == 1 else raw, states, labels)
 
     def _scored_estimate(self, record: Record, target: Record | None) -> FloatArray:
-        model = self._model
-        rows = model._scored_estimate(model._read(self._transformed(record)), target)
-        if self._target is not None:
-            return rows
-        return self._transforms.inverse(rows, self._inputs)
+        scaled = self._model._read(self._transformed(record))
+        rows = self._model._scored_estimate(scaled, target)
+        return rows if self._target else self._transforms.inverse(rows, self._inputs)
 
 
 def _active(steps: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -583,16 +580,3 @@ def _by_step(params: dict[str, Any], names: list[str]) -> dict[str, dict[str, An
             )
         by_step[name][argument] = value
     return by_step
-
-
-@contextmanager
-def _restored_on_failure(transformers: Iterable[Any]) -> Iterator[None]:
-    """Undo a refit of the transformers, since a refused model keeps its old units."""
-    before = [(vars(step), deepcopy(vars(step))) for step in transformers]
-    try:
-        yield
-    except BaseException:
-        for attributes, saved in before:
-            attributes.clear()
-            attributes.update(saved)
-        raise

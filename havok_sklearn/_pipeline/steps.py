@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core.filters import kept_filters
-from .._core.linear import StateSpace
 from .._core.params import check_integer
 from .._core.warn import warn
 from .._engine.condition import Condition
@@ -49,17 +48,12 @@ class StepModel(SearchedModel, LinearDynamicalModel):
         """Whether the steps amount to an ARX model."""
         return bool(getattr(self._system, "linear", None))
 
-    def _state_space(self) -> StateSpace:
-        return self.linear_model()._state_space()
-
     def _affine_system(self) -> AffineSystem:
         return affine_system(self._system.arx)
 
     def _state_after(self, history: FloatArray) -> FloatArray:
         chain = self._system
-        short = len(history) < chain.span
-        window = chain.warm_up(history)[-1] if short else history[-chain.span :]
-        return state_after(chain.arx, window)
+        return state_after(chain.arx, chain.warm_up(history[-chain.span :])[-1])
 
     def _check_run(self, rows: FloatArray, given: FloatArray, plan: FloatArray) -> None:
         """Also warn of values beyond the fitted range, where the steps level off."""
@@ -101,15 +95,14 @@ class StepModel(SearchedModel, LinearDynamicalModel):
     def _fit_system(data: FitData, spec: StepSpec) -> Any:
         embedder, *transformers, last = spec.steps
         dynamical = hasattr(last, "forecast")
-        embedded = data.states if dynamical else list(range(data.n_channels))
         chain = (ModelChain if dynamical else RegressorChain)(
-            data.states,
-            data.controls,
-            embedded,
-            embedder,
-            transformers,
-            last,
-            spec.window,
+            states=data.states,
+            controls=data.controls,
+            embedded=data.states if dynamical else list(range(data.n_channels)),
+            embedder=embedder,
+            transformers=transformers,
+            last=last,
+            window=spec.window,
         )
         chain.fit(data)
         return chain

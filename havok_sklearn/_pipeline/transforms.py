@@ -1,5 +1,6 @@
 """The transformers of a ForecastPipeline, as one invertible map of rows."""
 
+from collections.abc import Reversible
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +40,7 @@ class Transforms:
     mixes : bool
         Whether a column's transform depends on other columns.
     limits : ndarray or None
-        The least and the greatest fitted sample of each column.
+        The least and the greatest fitted sample of each column; format 2 lacks them.
     """
 
     steps: dict[str, Any]
@@ -47,7 +48,7 @@ class Transforms:
     image: FloatArray
     lost: FloatArray
     mixes: bool
-    limits: FloatArray | None
+    limits: FloatArray | None = None
 
     def forward(self, rows: FloatArray, name: str = "X") -> FloatArray:
         """Return the transformed rows; a gap stays a gap."""
@@ -73,15 +74,10 @@ class Transforms:
 
     def inverse(self, states: FloatArray, controls: list[int]) -> FloatArray:
         """Return the raw states for transformed ones; NaN where those aren't finite."""
-        finite = np.isfinite(states).all(axis=1)
-        raw = np.full((len(states), len(self.sample) - len(controls)), np.nan)
-        if finite.any():
-            rows = np.tile(self.image, (finite.sum(), 1))
-            rows[:, np.delete(np.arange(rows.shape[1]), controls)] = states[finite]
-            for step in reversed(self.steps.values()):
-                rows = _apply(step, "inverse_transform", rows)
-            raw[finite] = np.delete(rows, controls, axis=1)
-        return raw
+        rows = np.tile(self.image, (len(states), 1))
+        rows[:, np.delete(np.arange(len(self.image)), controls)] = states
+        raw = undo(self.steps.values(), rows, len(self.sample))
+        return np.delete(raw, controls, axis=1)
 
     def affine(self) -> Any:
         """Return the slope and offset of the inverse; None if it is nonlinear."""
@@ -96,9 +92,8 @@ class Transforms:
         It is half the raw distance between ``states - std`` and ``states + std``,
         which is exact for a scaler. Errors that the inverse mixes count as independent.
         """
-        parts = np.eye(states.shape[1]) if self.mixes else [1.0]
         total = np.delete(self.lost, controls)
-        for part in parts:
+        for part in np.eye(states.shape[1]) if self.mixes else [1.0]:
             high = self.inverse(states + part * std, controls)
             low = self.inverse(states - part * std, controls)
             total = np.hypot(total, (high - low) / 2)
@@ -135,9 +130,11 @@ class Scaled(System):
         return self.inner.span
 
     def run(self, windows: Histories, plans: FloatArray) -> FloatArray:
-        """Return the states after each history, which may be a short one."""
+        """Return the states after equally long histories, which may be short."""
         scaled = self.transforms.forward_plan(np.vstack(list(plans)), self.controls)
-        histories = [self.transforms.forward(x) for x in windows]
+        histories = np.split(
+            self.transforms.forward(np.vstack(list(windows))), len(plans)
+        )
         runs = self.inner.forecast(histories, scaled.reshape(plans.shape))
         rows = self.transforms.inverse(np.vstack(list(runs)), self.controls)
         return rows.reshape(*runs.shape[:2], -1)
@@ -184,6 +181,21 @@ def fit_transforms(
     return learned
 
 
+def undo(steps: Reversible[Any], rows: FloatArray, width: int) -> FloatArray:
+    """Return the last `width` columns that the inverses of `steps` make of some rows.
+
+    A row that isn't finite, which a step might refuse, gives NaN.
+    """
+    finite = np.isfinite(rows).all(axis=-1)
+    result = np.full((*finite.shape, width), np.nan)
+    if finite.any():
+        rows = rows[finite]
+        for step in reversed(steps):
+            rows = _apply(step, "inverse_transform", rows)
+        result[finite] = rows[:, -width:]
+    return result
+
+
 def require_inverse(label: str, step: Any) -> None:
     """Refuse a step through which a forecast can't be brought back."""
     if not hasattr(step, "inverse_transform"):
@@ -207,14 +219,12 @@ def _try_out(
 
     def keeps_apart(columns: Any) -> bool:
         """Tell whether `columns` and the others don't affect each other's images."""
-
-        def recombined(table: FloatArray) -> FloatArray:
-            return np.where(columns, table, np.roll(table, 1, axis=0))
-
-        same_shape = images.shape == rows.shape
-        return same_shape and _agree(
-            forward(recombined(rows)), recombined(images), _ROUNDING
+        if images.shape != rows.shape:
+            return False
+        given, due = (
+            np.where(columns, x, np.roll(x, 1, axis=0)) for x in (rows, images)
         )
+        return _agree(forward(given), due, _ROUNDING)
 
     if not _agree(forward(rows[::-2]), images[::-2], _ROUNDING, images):
         raise _not_row_wise(label)
@@ -231,8 +241,7 @@ def _try_out(
         )
 
     places = np.arange(rows.shape[1])
-    is_control = np.isin(places, controls)
-    if controls and not keeps_apart(is_control):
+    if controls and not keeps_apart(np.isin(places, controls)):
         raise ValueError(
             f"The step {label!r} mixes the controls with the states, or moves their "
             "columns, so a plan can't be transformed on its own. With controls, use "
