@@ -151,7 +151,14 @@ def _frequencies(n_masses: int) -> FloatArray:
 
 
 def _make_chain(n_masses: int, settings: Bunch) -> Bunch:
-    _check_settings(settings)
+    sizes = "noise", "damping_ratio", "cubic_stiffness", "force_amplitude", "sweep_rate"
+    check_sampling(
+        1 if settings.n_samples is None else settings.n_samples,
+        settings.dt,
+        **{name: settings[name] for name in sizes},
+    )
+    check_number("stiffness", settings.stiffness, exclude_minimum=True, options=[None])
+    check_option("cubic_end", settings.cubic_end, ("first", "last"))
     omega, held = _excitation(settings)
     stiffness = settings.stiffness or _unit_stiffness(n_masses, settings.damping_ratio)
     A = chain_matrix(n_masses, stiffness, settings.damping_ratio)
@@ -168,7 +175,6 @@ def _make_chain(n_masses: int, settings: Bunch) -> Bunch:
         states = solve_polynomial(system, monomials, start, held, settings.dt)
     else:
         states = solve_linear(system, start, held, settings.dt)
-    steady = omega[:0] if settings.sweep_rate else omega
     return measure(
         states[:, :n_masses],
         settings.dt,
@@ -180,19 +186,11 @@ def _make_chain(n_masses: int, settings: Bunch) -> Bunch:
         B=np.eye(len(A), 1, k=-n_masses),
         C=np.eye(n_masses, len(A)),
         eigenvalues=sorted_eigenvalues(A),
-        forcing_eigenvalues=np.outer(steady, [-1j, 1j]).ravel(),
+        forcing_eigenvalues=np.outer(
+            [] if settings.sweep_rate else omega, [-1j, 1j]
+        ).ravel(),
         stiffness=float(stiffness),
     )
-
-
-def _check_settings(settings: Bunch) -> None:
-    n_samples = 1 if settings.n_samples is None else settings.n_samples
-    check_sampling(n_samples, settings.dt, settings.noise)
-    for name in ("damping_ratio", "cubic_stiffness", "force_amplitude", "sweep_rate"):
-        check_number(name, settings[name])
-    if settings.stiffness is not None:
-        check_number("stiffness", settings.stiffness, exclude_minimum=True)
-    check_option("cubic_end", settings.cubic_end, ("first", "last"))
 
 
 def _excitation(settings: Bunch) -> tuple[FloatArray, FloatArray]:

@@ -15,11 +15,12 @@ Seed = int | np.random.RandomState | None
 MAX_SAMPLES = 10**8
 
 
-def check_sampling(n_samples: int, dt: float, noise: float) -> None:
-    """Check the three arguments that every dataset has."""
+def check_sampling(n_samples: int, dt: float, **sizes: float) -> None:
+    """Check the rows and step of a dataset, and `sizes` that must not be negative."""
     check_integer("n_samples", n_samples, maximum=MAX_SAMPLES)
     check_number("dt", dt, exclude_minimum=True)
-    check_number("noise", noise)
+    for name, size in sizes.items():
+        check_number(name, size)
 
 
 def check_vector(name: str, value: ArrayLike, length: int | None = None) -> FloatArray:

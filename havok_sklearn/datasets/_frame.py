@@ -67,7 +67,7 @@ def make_shear_frame(
     >>> frame.data.shape, frame.frequency.round(2)
     ((1000, 3), array([ 3.17,  8.88, 12.83]))
     """
-    check_sampling(n_samples, dt, noise)
+    check_sampling(n_samples, dt, noise=noise)
     n = check_integer("n_storeys", n_storeys)
     check_option("output", output, ("acceleration", "velocity", "displacement"))
     storeys = _positive("stiffness", stiffness, n)

@@ -72,10 +72,10 @@ def make_friction_oscillator(
     >>> print(squeal.eigenvalues.real.max() > 0 > silent.eigenvalues.real.max())
     True
     """
-    check_sampling(n_samples, dt, noise)
+    check_sampling(
+        n_samples, dt, noise=noise, self_excitation=self_excitation, roughness=roughness
+    )
     check_number("frequency", frequency, exclude_minimum=True)
-    check_number("self_excitation", self_excitation)
-    check_number("roughness", roughness)
     omega = 2 * np.pi * frequency
     units = np.array([1.0, 1.0, omega, omega])
     start = check_vector("initial_state", initial_state, 4) / units

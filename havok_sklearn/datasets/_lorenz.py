@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from .._core.params import check_number
 from ._common import Seed, check_sampling, check_vector, measure
 from ._solvers import Monomial, solve_polynomial
 
@@ -55,8 +54,7 @@ def make_lorenz(
     >>> make_lorenz(3000, dt=0.05).data.shape
     (3000, 3)
     """
-    check_sampling(n_samples, dt, noise)
-    check_number("burn_in", burn_in)
+    check_sampling(n_samples, dt, noise=noise, burn_in=burn_in)
     start = check_vector("initial_state", initial_state, 3)
     n = 100  # steps of the burn-in
     settled = solve_polynomial(_LINEAR, _QUADRATIC, start, np.zeros(n + 1), burn_in / n)

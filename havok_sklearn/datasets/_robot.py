@@ -5,9 +5,9 @@ import math
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
-from .._core.params import check_integer, check_number
+from .._core.params import check_integer
 from .._numerics.arrays import FloatArray
-from ._common import MAX_SAMPLES, Seed
+from ._common import Seed, check_sampling
 
 _DT = 0.002
 _COLUMNS = ("q1", "q2", "dq1", "dq2", "u1", "u2")
@@ -59,9 +59,8 @@ def make_robot(
     >>> robot.data.shape, robot.controls
     ((1000, 6), [4, 5])
     """
-    check_integer("n_samples", n_samples, maximum=MAX_SAMPLES)
+    check_sampling(n_samples, _DT, dither=dither)
     check_integer("encoder_bits", encoder_bits, options=[None])
-    check_number("dither", dither)
     noise = dither * check_random_state(random_state).standard_normal((n_samples, 2))
     wanted = _lissajous(np.arange(-1, n_samples) * _DT)
     speeds = np.diff(wanted, axis=0) / _DT

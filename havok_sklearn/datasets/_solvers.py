@@ -48,8 +48,7 @@ def solve_polynomial(
     The steps of the eighth-order Runge-Kutta method divide `dt` evenly, and are
     halved for good wherever their error would exceed rounding.
     """
-    terms: list[Monomial] = [(i, A[i, j], (j,)) for i, j in np.argwhere(A)]
-    terms += monomials
+    terms = [*((i, A[i, j], (j,)) for i, j in np.argwhere(A)), *monomials]
     one = len(A)  # index of a constant 1 behind the state and u
     indices = np.array([(i, *factors, one, one, one)[:4] for i, _, factors in terms])
     weights = np.array([weight for _, weight, _ in terms], dtype=np.float64)

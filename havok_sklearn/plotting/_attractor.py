@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._havok import HAVOKModel
-from .._input import read_record
+from .._input import read_record, read_target
 from .._numerics.arrays import BoolArray, FloatArray
 from ._display import COMPACT, LEGEND_ROOM, RED, THIN, Display, fitted
 
@@ -51,24 +51,23 @@ class AttractorDisplay(Display):
             raise ValueError(
                 f"An attractor needs two coordinates, got rank_={model.rank_}."
             )
-        path = read_record(model.coordinates(X)).stacked()[:, :3].copy()
+        record = read_record(X)
+        path = read_target(model.coordinates(X), record).stacked()[:, :3].copy()
         # Leaving out the warm-up rows also breaks the line between segments.
-        warm_up = max((model.n_delays_ - 1) * model.embedder_.lag, 1)
-        for span in read_record(X).spans:
-            path[span][:warm_up] = np.nan
-        events = model.events(X) if model.n_forcing_ else np.zeros(len(path), bool)
-        active = np.hstack(events) if isinstance(events, list) else np.asarray(events)
-        return cls(path, active).plot(ax)
+        for span in record.spans:
+            path[span][: max((model.n_delays_ - 1) * model.embedder_.lag, 1)] = np.nan
+        events = model.events(X) if model.n_forcing_ else np.zeros(record.n_given)
+        return cls(path, read_target(events, record).stacked()[:, 0] > 0).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        spatial = ax.name == "3d" and self.coordinates.shape[1] > 2
-        path = self.coordinates[:, : 3 if spatial else 2]
+        path = self.coordinates[:, : 3 if ax.name == "3d" else 2]
         ax.plot(*path.T, color="0.6", lw=THIN / 2)
         if self.active.any():
             bursts = np.where(self.active[:, np.newaxis], path, np.nan)
             ax.plot(*bursts.T, color=RED, lw=THIN, label="forcing active")
             ax.set_ymargin(LEGEND_ROOM)
             ax.legend(loc="upper left", **COMPACT)
-        ax.set(xlabel="v1 [standard deviations]", ylabel="v2 [standard deviations]")
-        if spatial:
-            ax.set_zlabel("v3 [standard deviations]")
+        names = ["xlabel", "ylabel", "zlabel"][: path.shape[1]]
+        ax.set(
+            **{name: f"v{k} [standard deviations]" for k, name in enumerate(names, 1)}
+        )

@@ -20,7 +20,6 @@ from ._display import (
     check_index,
     fitted,
     time_unit,
-    whole_numbers,
 )
 
 
@@ -84,7 +83,7 @@ class SingularValuesDisplay(Display):
                 ax.plot(places[part], shares[part], "o", ms=4, color=color, label=label)
         ax.axvline(self.rank + 0.5, label=f"rank {self.rank}", **CHOICE)
         ax.set(xlabel="coordinate j", ylabel="singular value σⱼ / σ₁ [–]", yscale="log")
-        whole_numbers(ax.xaxis)
+        ax.locator_params(axis="x", integer=True)
         ax.legend(frameon=False)
 
 
@@ -131,18 +130,24 @@ class DelayModesDisplay(Display):
             The display.
         """
         model, _ = fitted(cls, estimator, (HAVOKModel,))
-        components = model.projector_.components_[: check_integer("n_modes", n_modes)]
-        n_channels = model.n_features_in_
-        modes = components[:, check_index("channel", channel, n_channels) :: n_channels]
+        check_integer("n_modes", n_modes)
+        check_index("channel", channel, model.n_features_in_)
+        modes = model.projector_.components_[:n_modes, channel :: model.n_features_in_]
         delays = np.arange(1 - model.n_delays_, 1) * model.embedder_.lag * model.dt_
         return cls(delays, modes, time_unit(model)).plot(ax)
 
     def _draw(self, ax: Any) -> None:
-        names = coordinate_names(range(len(self.modes)))
-        for mode, name in zip(self.modes, names, strict=True):
-            ax.plot(self.delays, mode, label=name)
-        ax.set(xlabel=f"time within the window [{self.unit}]", ylabel="delay mode [–]")
+        ax.set(
+            xlabel=f"time within the window [{self.unit}]",
+            ylabel="delay mode [–]",
+            ymargin=LEGEND_ROOM,
+        )
         ax.locator_params(axis="x", nbins=4)
-        if names:
-            ax.margins(y=LEGEND_ROOM)
-            ax.legend(ncols=5, loc="upper center", **COMPACT)
+        lines = ax.plot(self.delays, np.transpose(self.modes))
+        ax.legend(
+            lines,
+            coordinate_names(range(len(lines))),
+            ncols=5,
+            loc="upper center",
+            **COMPACT,
+        )

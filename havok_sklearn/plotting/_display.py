@@ -24,6 +24,8 @@ THIN = 0.8  # the width of guides, and of curves with much detail
 LEGEND_ROOM = 0.2  # the margin that keeps a row of legend clear of the curves
 CHOICE = {"color": "k", "lw": THIN, "ls": "--"}  # the line at a chosen value
 COMPACT = {"frameon": False, "fontsize": "small", "handlelength": 1, "columnspacing": 1}
+# The legend of a picture that fills its axes.
+ABOVE = COMPACT | {"ncols": 5, "loc": "lower center", "bbox_to_anchor": (0.5, 1)}
 
 
 class Display(ABC):
@@ -86,16 +88,6 @@ def time_unit(model: Any) -> str:
     return "sample" if model.dt is None and model.dt_ == 1 else "s"
 
 
-def frequency_unit(model: Any) -> str:
-    """Return the unit of a model's frequencies."""
-    return "Hz" if time_unit(model) == "s" else "1/sample"
-
-
 def beside(ax: Any, width: float) -> Any:
     """Return new axes on the right of `ax`, with `width` as a share of its own."""
     return ax.inset_axes([1.04, 0, width, 1])
-
-
-def whole_numbers(axis: Any) -> None:
-    """Put ticks on whole numbers only."""
-    axis.get_major_locator().set_params(integer=True)

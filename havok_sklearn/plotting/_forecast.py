@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
-from .._core.params import check_number, refuse
+from .._core.params import is_number, refuse
 from .._engine.bands import NoErrorsError
-from .._engine.base import final_step
 from .._engine.model import DynamicalModel
 from .._input import Record, read_target
+from .._input.calendars import HOUR
 from .._numerics.arrays import FloatArray
 from ._display import (
     BLUE,
@@ -25,8 +25,6 @@ from ._display import (
     time_unit,
 )
 
-# From this step on, in seconds, dates say more than the seconds since the first row.
-_HOUR = 3600
 _COVERAGE = 0.9
 
 
@@ -107,20 +105,16 @@ class ForecastDisplay(Display):
         ForecastDisplay
             The display.
         """
-        coverage = check_number(
-            "coverage", coverage, exclude_minimum=True, options=[None]
-        )
-        if coverage and coverage >= 1:
-            refuse("coverage", coverage, "a share below 1", "None")
-        model, X = final_step(estimator, X, until=(DynamicalModel,))
-        fitted(cls, model, (DynamicalModel,))
-        # This also refuses a y that doesn't go with the model.
-        score = model.score(X, y)
+        if coverage is not None and not (is_number(coverage) and 0 < coverage < 1):
+            refuse("coverage", coverage, "a share below 1 and above 0", "None")
+        model, X = fitted(cls, estimator, (DynamicalModel,), X)
         record, truth, forecast = model._aligned(X, y)
         j = check_index("channel", channel, truth.shape[1])
-        labels = record.labels(model._states)
-        if y is not None:
-            labels = read_target(y, record).layout["labels"]
+        labels = (
+            record.labels(model._states)
+            if y is None
+            else read_target(y, record).layout["labels"]
+        )
         std = None
         # A model that was stored without its errors is still drawn.
         with suppress(NoErrorsError):
@@ -128,17 +122,21 @@ class ForecastDisplay(Display):
                 _, spread = model.predict(X, return_std=True)
                 std = read_target(spread, record).stacked()[:, j]
         horizon, clock = model._horizon, time_unit(model)
-        ahead = horizon * model.dt_
-        dates = _dates(X, record, horizon) if model.dt_ >= _HOUR else None
-        reach = f"{ahead:.3g} {clock}" if dates is None else f"{horizon} step(s)"
+        # From a step of an hour on, dates say more than the seconds since the start.
+        dates = _dates(X, record, horizon) if model.dt_ >= HOUR else None
+        reach = (
+            f"{horizon * model.dt_:.3g} {clock}"
+            if dates is None
+            else f"{horizon} step(s)"
+        )
         return cls(
-            ahead + model.dt_ * np.arange(len(truth)),
+            model.dt_ * (horizon + np.arange(len(truth))),
             truth[:, j],
             forecast[:, j],
             name=labels[j] if labels and isinstance(labels[j], str) else f"x{j}",
             unit=unit,
             time_unit=clock,
-            label=f"forecast, {reach} ahead, R² {score:.4g}",
+            label=f"forecast, {reach} ahead, R² {model.score(X, y):.4g}",
             std=std,
             coverage=coverage or _COVERAGE,
             dates=dates,
@@ -149,13 +147,20 @@ class ForecastDisplay(Display):
         forecast = np.asarray(self.forecast)
         std = 0.0 if self.std is None else np.asarray(self.std)
         reach = ndtri((1 + self.coverage) / 2) * std
-        ax.margins(x=0, y=LEGEND_ROOM)
+        in_numbers = np.asarray(time).dtype.kind in "fiu"
+        ax.set(
+            xlabel=f"time [{self.time_unit}]" if in_numbers else "time",
+            ylabel=f"{self.name} [{self.unit}]",
+            xmargin=0,
+            ymargin=LEGEND_ROOM,
+        )
         if self.measured is not None:
             ax.plot(time, self.measured, color="0.7", lw=3 * THIN, label="measurement")
             # The measurement sets the range, so a diverged forecast can't flatten it.
             low, high = ax.get_ylim()
             room = min(np.max(np.nan_to_num(reach)), high - low)
             ax.set_ylim(low - room, high + room)
+            self._draw_errors(ax, forecast - np.asarray(self.measured))
         ax.plot(time, forecast, color=BLUE, lw=THIN, label=self.label)
         if self.std is not None:
             ax.fill_between(
@@ -167,14 +172,7 @@ class ForecastDisplay(Display):
                 lw=0,
                 label=f"{100 * self.coverage:g}% band",
             )
-        in_numbers = np.asarray(time).dtype.kind in "fiu"
-        ax.set(
-            xlabel=f"time [{self.time_unit}]" if in_numbers else "time",
-            ylabel=f"{self.name} [{self.unit}]",
-        )
         ax.legend(ncols=3, loc="upper right", **COMPACT)
-        if self.measured is not None:
-            self._draw_errors(ax, forecast - np.asarray(self.measured))
 
     def _draw_errors(self, ax: Any, errors: FloatArray) -> None:
         self.histogram_ax_ = side = beside(ax, 0.2)
@@ -196,10 +194,7 @@ class ForecastDisplay(Display):
 
 def _dates(X: Any, record: Record, horizon: int) -> Any:
     """Return the date that each row's forecast is about; None without dates."""
-    index: Any = getattr(X, "index", None)
-    if not hasattr(index, "tz_localize"):
+    if not hasattr(getattr(X, "index", None), "tz_localize"):
         return None
-    dates = record.select(index.tz_localize(None).to_numpy())
-    return np.append(dates[horizon:], np.full(horizon, "NaT", dates.dtype))[
-        : len(dates)
-    ]
+    dates = record.select(X.index.tz_localize(None).to_numpy())
+    return np.append(dates, np.full(horizon, "NaT", dates.dtype))[horizon:]

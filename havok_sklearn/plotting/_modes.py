@@ -16,6 +16,7 @@ from ._display import (
     MODELS,
     ORANGE,
     RED,
+    THIN,
     Display,
     check_index,
     fitted,
@@ -107,12 +108,10 @@ class ModesDisplay(Display):
             raise TypeError(f"modes must be a result of identify_modes, got {modes!r}.")
         dt = modes.dt or 1.0
         low, high = check_band(band, dt) or _default_band(modes)
-        shown = list(range(len(modes.channels)))
-        if channel is not None:
-            shown = [check_index("channel", channel, len(shown))]
+        shown = _chosen("channel", channel, len(modes.channels))
         forced = modes.modal_constant is not None
         if forced:
-            control = check_index("control", control, len(modes.controls))
+            check_index("control", control, len(modes.controls))
         # Half the sharpest peak's width, so that the averaging doesn't flatten it.
         widths = abs(modes.eigenvalue.real) * dt / (2 * np.pi)
         resolution = widths.min(initial=(high - low) * dt / 200)
@@ -121,16 +120,18 @@ class ModesDisplay(Display):
         measured = None
         if X is not None:
             record = read_record(X)
-            places = _recordings(record, recording)
+            places = _chosen("recording", recording, len(record.recordings))
             outputs = _columns(record, places, [modes.channels[j] for j in shown])
             if forced:
                 forces = _columns(record, places, modes.controls)
                 cycles, response = averaging.response(outputs, forces, resolution)
                 measured = np.linalg.norm(response[:, :, control], axis=1)
             else:
-                resolution *= modes.excitation != "free"
-                steady = modes.excitation == "ambient"
-                cycles, power = averaging.density(outputs, resolution, taper=steady)
+                cycles, power = averaging.density(
+                    outputs,
+                    0.0 if modes.excitation == "free" else resolution,
+                    taper=modes.excitation == "ambient",
+                )
                 measured = dt * power.sum(axis=1)
 
         if forced:
@@ -195,7 +196,7 @@ class ModesDisplay(Display):
             floor = np.quantile(self.measured[self.measured > 0], 0.005)
             ax.set_ylim(floor / 3, 4 * max(self.measured.max(), self.fitted.max()))
         if self.fitted.any():
-            ax.plot(self.frequency, self.fitted, color=BLUE, lw=0.8, label="fitted")
+            ax.plot(self.frequency, self.fitted, color=BLUE, lw=THIN, label="fitted")
         low, high = self.frequency[[0, -1]]
         places = self.modes.frequency
         numbers = np.flatnonzero((low <= places) & (places <= high))
@@ -222,21 +223,24 @@ class ModesDisplay(Display):
     def _draw_shapes(self, ax: Any, numbers: Any) -> None:
         """Draw the real part of each shape about its own upright line."""
         channels = np.arange(len(self.modes.channels))
-        few = len(channels) <= 12
         ranks = self.modes.amplitude[numbers], self.modes.kind[numbers] == "mode"
         strongest = np.sort(numbers[np.lexsort(ranks)[-_MAX_SHAPES:]])
         shapes, scaled = _real_shapes(self.modes.shape[strongest])
+        dot = 3 if len(channels) <= _MAX_SHAPES else 0
         for place, shape in enumerate(shapes):
             ax.axvline(place, color=GREY, lw=0.5)
-            ax.plot(place + 0.42 * shape, channels, "o-", ms=3 * few, lw=1, color=BLUE)
-        labels = [f"{each:.4g}" for each in self.modes.frequency[strongest]]
-        ax.set_xticks(range(len(strongest)), labels)
+            ax.plot(place + 0.42 * shape, channels, "o-", ms=dot, lw=1, color=BLUE)
         ticks = channels[:: -(-len(channels) // 6)]
-        ax.set_yticks(ticks, [str(self.modes.channels[j]) for j in ticks])
         which = "mode" if len(strongest) == len(numbers) else "strong mode"
-        ax.set_xlabel(f"shape of the {which} at [Hz]")
-        ax.set_ylabel("channel, rescaled" if scaled else "channel")
-        ax.set_xlim(-0.6, len(strongest) - 0.4)
+        ax.set(
+            xticks=range(len(strongest)),
+            xticklabels=[f"{each:.4g}" for each in self.modes.frequency[strongest]],
+            xlabel=f"shape of the {which} at [Hz]",
+            xlim=(-0.6, len(strongest) - 0.4),
+            yticks=ticks,
+            yticklabels=[str(self.modes.channels[j]) for j in ticks],
+            ylabel="channel, rescaled" if scaled else "channel",
+        )
 
 
 def _real_shapes(shapes: ComplexArray) -> tuple[FloatArray, bool]:
@@ -261,18 +265,14 @@ def _default_band(modes: Modes) -> tuple[float, float]:
     return modes.frequency[0] / 3, min(1.2 * modes.frequency[-1], nyquist)
 
 
-def _recordings(record: Record, recording: int | None) -> list[int]:
-    """Return the numbers of the recordings to show."""
-    count = len(record.recordings)
-    if recording is None:
-        return list(range(count))
-    return [check_index("recording", recording, count)]
+def _chosen(name: str, index: int | None, count: int) -> list[int]:
+    """Return the one `index` among `count` things, or else all."""
+    return list(range(count)) if index is None else [check_index(name, index, count)]
 
 
 def _columns(record: Record, places: list[int], labels: list[Any]) -> list[FloatArray]:
     """Return the columns with some labels or numbers, in some of the recordings."""
-    numbers = list(range(record.n_channels))
-    known = record.labels(numbers) or numbers
+    known = record.layout["labels"] or list(range(record.n_channels))
     if not set(labels) <= set(known):
         raise ValueError(
             f"The modes have the channels {labels}, but X has {known}. Pass the record "

@@ -64,9 +64,14 @@ class StateSpaceDisplay(Display):
         # An empty bar frames each matrix.
         centres = (n + 1) / 2, n + 1 + (n_inputs + 1) / 2
         ax.bar(centres, n, (n, n_inputs), 0.5, fill=False, lw=THIN, clip_on=False)
-        ax.set_xticks(centres, ["A", "B"])
         ax.locator_params(axis="y", integer=True, min_n_ticks=1)
-        ax.set(xlabel="states, then inputs", ylabel="equation", frame_on=False)
+        ax.set(
+            xticks=centres,
+            xticklabels=["A", "B"],
+            xlabel="states, then inputs",
+            ylabel="equation",
+            frame_on=False,
+        )
         ax.tick_params(length=0)
         ax.figure.colorbar(
             image, cax=beside(ax, 0.04), label=f"coefficient [{self.unit}]"
@@ -127,8 +132,13 @@ class EigenvaluesDisplay(Display):
         ax.axhline(0, color=GREY, lw=THIN)
         ax.plot(values.real, values.imag, "o", mfc="none", color=BLUE, label="model")
         if self.reference is not None:
-            known = self.reference
-            ax.plot(known.real, known.imag, "x", color=RED, label="reference")
+            ax.plot(
+                self.reference.real,
+                self.reference.imag,
+                "x",
+                color=RED,
+                label="reference",
+            )
             ax.legend(fontsize="small")
         # Otherwise rounding error in the real parts would fill the picture.
         margin = 0.02 * np.abs(values).max(initial=0)

@@ -13,7 +13,7 @@ from .._input import require_length
 from .._numerics.arrays import FloatArray, IntArray
 from .._numerics.hankel.products import windows
 from .._pipeline import ForecastPipeline
-from ._display import COMPACT, THIN, Display, check_index, fitted
+from ._display import ABOVE, THIN, Display, check_index, fitted
 
 
 @dataclass(eq=False)
@@ -98,7 +98,7 @@ class ResidualsDisplay(Display):
             )
             ax.plot(self.lags[[0, -1]], [[-bound, bound]] * 2, f"C{k}--", lw=THIN)
         ax.set(xlabel="lag [rows]", ylabel="residual's correlation [–]")
-        ax.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), **COMPACT)
+        ax.legend(**ABOVE)
 
 
 def _correlations(

@@ -10,20 +10,18 @@ from sklearn.base import clone
 from .._core.modes import Modes, check_band
 from .._core.warn import held_warnings
 from .._havok import HAVOKModel
-from .._input import read_record, split_columns
 from .._numerics.arrays import BoolArray, ComplexArray, FloatArray
 from .._numerics.modal import averaging, stabilisation
 from ..metrics import mac
 from ._display import (
+    ABOVE,
     BLUE,
-    COMPACT,
     GREY,
     ORANGE,
     RED,
     Display,
     fitted,
-    frequency_unit,
-    whole_numbers,
+    time_unit,
 )
 
 
@@ -100,52 +98,45 @@ class StabilisationDisplay(Display):
         model, X = fitted(cls, estimator, (HAVOKModel,), X)
         dt = model.dt_
         band = check_band(band, dt)
-        record = read_record(X)
-        states, _ = split_columns(model.controls, record.n_channels, record.names)
-        if ranks is None:
-            highest = min(max(2 * model.rank_, 20), model.n_delays_ * len(states))
-            ranks = range(min(2, highest), highest + 1, 2)
-        ranks = sorted(ranks)
+        width = model.n_delays_ * len(model._states)
+        highest = min(max(2 * model.rank_, 20), width)
+        ranks = sorted(
+            range(min(2, highest), highest + 1, 2) if ranks is None else ranks
+        )
         trial = clone(model).set_params(
             n_delays=model.n_delays_, n_forcing=0, threshold=0.0, closure=None
         )
-        eigenvalues = []
-        found = []
         with held_warnings():  # most of these ranks are wrong on purpose
-            for rank in ranks:
-                eigenvalues.append(trial.set_params(rank=rank).fit(X).eigenvalues_)
-                found.append(trial.modes())
+            fits = [clone(trial).set_params(rank=rank).fit(X) for rank in ranks]
+            found = [fit.modes() for fit in fits]
 
-        recordings = [x[:, states] for x in record.recordings]
+        recordings = [x[:, model._states] for x in model._read(X).recordings]
         whole = averaging.overview(recordings, 0.5)
-        passed = 1 / (model.n_delays_ * len(states))
         quiet = [
-            stabilisation.in_noise(each.frequency * dt, _power(each), *whole, passed)
-            for each in found
+            stabilisation.in_noise(*_peaks(each), *whole, 1 / width) for each in found
         ]
         if band is None:
             pairs = zip(found, quiet, strict=True)
-            highest = max(each.frequency[~weak].max(initial=0) for each, weak in pairs)
-            band = 0.0, min(2 * highest or np.inf, 0.5 / dt)
+            top = max(each.frequency[~weak].max(initial=0) for each, weak in pairs)
+            band = 0.0, min(2 * top or np.inf, 0.5 / dt)
         frequency, density = averaging.overview(recordings, (band[1] - band[0]) * dt)
-        noise = []
-        split = []
-        for values, modes, weak in zip(eigenvalues, found, quiet, strict=True):
-            shared = stabilisation.share_a_peak(
-                modes.frequency * dt,
-                _power(modes),
-                mac(modes, modes),
-                frequency,
-                density,
+        shared = [
+            stabilisation.share_a_peak(
+                *_peaks(each), mac(each, each), frequency, density
             )
-            noise.append(_for_each(values, modes, weak))
-            split.append(_for_each(values, modes, shared))
-        power = 10 * np.log10(np.maximum(density / (density.max() or 1.0), 1e-30))
-        unit = frequency_unit(model)
-        display = cls(
-            ranks, eigenvalues, noise, frequency / dt, power, unit, split, band
-        )
-        return display.plot(ax)
+            for each in found
+        ]
+        eigenvalues = [fit.eigenvalues_ for fit in fits]
+        return cls(
+            ranks,
+            eigenvalues,
+            noise=list(map(_for_each, eigenvalues, found, quiet)),
+            frequency=frequency / dt,
+            power=10 * np.log10(np.maximum(density / (density.max() or 1.0), 1e-30)),
+            unit="Hz" if time_unit(model) == "s" else "1/sample",
+            split=list(map(_for_each, eigenvalues, found, shared)),
+            band=band,
+        ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         values = np.concatenate(self.eigenvalues)
@@ -158,27 +149,31 @@ class StabilisationDisplay(Display):
         low, high = self.band or self.frequency[[0, -1]]
         inside = (values.imag > 0) & (low <= frequency) & (frequency <= high)
         for kind, marker, color, label in [
-            (whole & stable, "o", BLUE, "stable"),
-            (whole & ~stable, "x", RED, "moving"),
-            (~signal, ".", GREY, "noise"),
-            (signal & ~whole, "+", ORANGE, "split"),
+            (inside & whole & stable, "o", BLUE, "stable"),
+            (inside & whole & ~stable, "x", RED, "moving"),
+            (inside & ~signal, ".", GREY, "noise"),
+            (inside & signal & ~whole, "+", ORANGE, "split"),
         ]:
-            kind = kind & inside
             ax.plot(frequency[kind], rank[kind], marker, ms=5, color=color, label=label)
-        ax.set(xlabel=f"frequency [{self.unit}]", ylabel="rank")
-        whole_numbers(ax.yaxis)
-        ax.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), **COMPACT)
+        # The spectrum's axes come later, but are to lie behind these.
+        ax.set(
+            xlabel=f"frequency [{self.unit}]", ylabel="rank", zorder=1, facecolor="none"
+        )
+        ax.locator_params(axis="y", integer=True)
+        ax.legend(**ABOVE)
 
         shown = (low < self.frequency) & (self.frequency <= high)
         behind = ax.twinx()
         behind.plot(self.frequency[shown], self.power[shown], color="0.55", lw=0.9)
-        behind.set(xlim=(low, high), ylabel="spectral density [dB of its peak]")
-        ax.set(zorder=behind.get_zorder() + 1, facecolor="none")
+        behind.set(
+            xlim=(low, high), ylabel="spectral density [dB of its peak]", zorder=0
+        )
 
 
-def _power(modes: Modes) -> FloatArray:
-    """Return the variance that each mode adds to all channels together."""
-    return np.asarray(modes.amplitude**2 / 2 * np.sum(abs(modes.shape) ** 2, axis=1))
+def _peaks(modes: Modes) -> tuple[FloatArray, FloatArray]:
+    """Return the modes' cycles per row, and the variance that each adds in all."""
+    power = modes.amplitude**2 / 2 * np.sum(abs(modes.shape) ** 2, axis=1)
+    return modes.frequency * (modes.dt or 1.0), power
 
 
 def _for_each(values: ComplexArray, modes: Modes, flags: BoolArray) -> BoolArray:

@@ -9,9 +9,9 @@ from .._havok import HAVOKModel
 from .._numerics.arrays import FloatArray
 from .._regressor import SparseLinearRegressor
 from ._display import (
+    ABOVE,
     BLUE,
     CHOICE,
-    COMPACT,
     GREY,
     RED,
     THIN,
@@ -71,13 +71,17 @@ class ThresholdPathDisplay(Display):
                 "There is no search to draw: fit with threshold='auto', not "
                 f"threshold={model.threshold!r}."
             )
-        path, row = (
-            model.threshold_path_,
-            check_index("equation", equation, len(model.threshold_)),
-        )
-        unit = f"1/{time_unit(model)}" if isinstance(model, HAVOKModel) else "y per X"
-        curves = path["thresholds"], path["nmae"][row], path["density"][row]
-        return cls(*curves, model.threshold_[row], model.tolerance, unit).plot(ax)
+        row = check_index("equation", equation, len(model.threshold_))
+        return cls(
+            thresholds=model.threshold_path_["thresholds"],
+            nmae=model.threshold_path_["nmae"][row],
+            density=model.threshold_path_["density"][row],
+            chosen=model.threshold_[row],
+            tolerance=model.tolerance,
+            unit=f"1/{time_unit(model)}"
+            if isinstance(model, HAVOKModel)
+            else "y per X",
+        ).plot(ax)
 
     def _draw(self, ax: Any) -> None:
         ax.loglog(
@@ -91,4 +95,4 @@ class ThresholdPathDisplay(Display):
         twin.plot(self.thresholds, self.density, color=RED)
         twin.set_ylim(bottom=0)
         twin.set_ylabel("share of non-zero terms [–]", color=RED)
-        ax.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), **COMPACT)
+        ax.legend(**ABOVE)

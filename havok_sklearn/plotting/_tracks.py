@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.params import check_option
 from .._modes.tracks import ModeTracks
-from ._display import COMPACT, Display, check_index
+from ._display import ABOVE, Display, check_index
 
 _LABELS = {
     "time": "time [s]",
@@ -89,17 +89,15 @@ class ModeTracksDisplay(Display):
         values = scale * getattr(tracks, self.y)
         errors = 1.96 * scale * getattr(tracks, f"{self.y}_std", 0 * values)
         numbers = range(len(tracks)) if self.modes is None else self.modes
+        # An ambient amplitude goes up and down, and a line would be a tangle.
+        style = "o-" if self.x == "time" or tracks.excitation == "free" else "o"
         for k in numbers:
             along = tracks.time if self.x == "time" else tracks.amplitude[:, k]
-            # An ambient amplitude goes up and down, and a line would be a tangle.
-            joined = self.x == "time" or tracks.excitation == "free"
             label = f"{np.nanmedian(tracks.frequency[:, k]):.4g} Hz"
-            (line,) = ax.plot(
-                along, values[:, k], "o-" if joined else "o", ms=3, lw=1, label=label
-            )
+            (line,) = ax.plot(along, values[:, k], style, ms=3, lw=1, label=label)
             ends = values[:, k] - errors[:, k], values[:, k] + errors[:, k]
             ax.vlines(along, *ends, color=line.get_color(), lw=2, alpha=0.35)
         ax.set(xlabel=_LABELS[self.x], ylabel=_LABELS[self.y])
         ax.ticklabel_format(axis="y", useOffset=False)
         if 1 < len(numbers) <= 10:  # past that, the colours repeat
-            ax.legend(ncols=5, loc="lower center", bbox_to_anchor=(0.5, 1), **COMPACT)
+            ax.legend(**ABOVE)
