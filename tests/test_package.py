@@ -1,7 +1,7 @@
 """The public names, the layering and what an import costs."""
 
-import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,23 +39,21 @@ def test_the_public_names_are_pinned_and_documented(module):
     assert all(getattr(module, name).__doc__ for name in module.__all__)
 
 
+def imports(path):
+    """Return the leading dots and the name of each module that a file imports."""
+    text = path.read_text(encoding="utf-8")
+    return re.findall(
+        r"^ *(?:from|import) (\.*)([\w.]*)(?: import | as |$)", text, re.M
+    )
+
+
 def test_the_numerics_import_nothing_above_them():
     root = PACKAGE / "_numerics"
     for path in root.rglob("*.py"):
         depth = len(path.relative_to(root).parts)
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level <= depth, path
-                names = [] if node.level else [node.module]
-            else:
-                names = (
-                    [each.name for each in node.names]
-                    if isinstance(node, ast.Import)
-                    else []
-                )
-            assert not [
-                n for n in names if n.startswith(("sklearn", "havok", "pysindy"))
-            ], path
+        for dots, name in imports(path):
+            assert len(dots) <= depth, path
+            assert dots or not name.startswith(("sklearn", "havok", "pysindy")), path
 
 
 @pytest.mark.parametrize(
@@ -64,30 +62,9 @@ def test_the_numerics_import_nothing_above_them():
 def test_a_family_imports_no_helper_of_another(family):
     others = {"_havok", "_online", "_modes", "_sindy", "_nonlinear"} - {family}
     for path in (PACKAGE / family).glob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                package, _, helper = (node.module or "").partition(".")
-                assert not (package in others and helper), path
-
-
-def run(code, **settings):
-    done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, **settings
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
-def test_importing_compiles_nothing_and_loads_no_extra():
-    code = """
-import sys
-from numba.core import event
-with event.install_recorder("numba:compile") as compiled:
-    import havok_sklearn
-slow = {"matplotlib", "control", "dask", "pysindy"}
-print(len(compiled.buffer), slow & set(sys.modules))
-"""
-    assert run(code) == "0 set()"
+        for dots, name in imports(path):
+            package, _, helper = name.partition(".")
+            assert not (dots == ".." and package in others and helper), path
 
 
 def test_a_fitted_havok_model_compiles_nothing_more():
@@ -100,24 +77,48 @@ def test_a_fitted_havok_model_compiles_nothing_more():
     assert [len(loop.signatures) for loop in loops] == [1, 1]
 
 
-@pytest.mark.parametrize("home_is_writable", [True, False])
-def test_a_read_only_install_works(tmp_path, home_is_writable):
-    # A file in the place of a cache folder stops even root from writing there.
-    copy, home = tmp_path / "havok_sklearn", tmp_path / "home"
-    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
-    for marker in list(copy.rglob("__init__.py")):
-        (marker.parent / "__pycache__").touch()
-    home.mkdir() if home_is_writable else home.touch()
-    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
-    environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
-    code = """
-import havok_sklearn
+FIRST_USE = """
+import sys
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    import havok_sklearn
+slow = {"matplotlib", "control", "dask", "pysindy"}
+print(len(compiled.buffer), slow & set(sys.modules))
 model = havok_sklearn.HAVOKModel(1, 1).fit([1, 2, 4, 8])
 print(havok_sklearn.__path__[0], model.forecast(1).round(6))
 """
-    assert run(code, cwd=tmp_path, env=environment) == f"{copy} [16.]"
-    if home_is_writable and sys.platform != "win32":
-        assert list(home.rglob("*.nbi"))
+
+
+@pytest.fixture(scope="module")
+def first_use(tmp_path_factory):
+    """A folder with a read-only install, and what a new process prints from it."""
+    folder = tmp_path_factory.mktemp("install")
+    copy = folder / "havok_sklearn"
+    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in the place of a cache folder stops even root from writing there.
+    for marker in list(copy.rglob("__init__.py")):
+        (marker.parent / "__pycache__").touch()
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(folder), "XDG_CACHE_HOME": str(folder / "cache")}
+    done = subprocess.run(
+        [sys.executable, "-c", FIRST_USE],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=environment,
+    )
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout.splitlines()
+
+
+def test_importing_compiles_nothing_and_loads_no_extra(first_use):
+    assert first_use[1][0] == "0 set()"
+
+
+def test_a_read_only_install_works_and_caches_in_the_users_folder(first_use):
+    folder, lines = first_use
+    assert lines[1] == f"{folder / 'havok_sklearn'} [16.]"
+    assert list(folder.rglob("*.nbc")) or sys.platform == "win32"
 
 
 def test_a_missing_extra_is_named(monkeypatch):

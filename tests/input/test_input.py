@@ -62,16 +62,18 @@ FORMS = {
 
 
 @solvers
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_every_container_gives_the_same_eigenvalues(solve, form):
-    assert_allclose(solve(form(COUNTS)), solve(COUNTS), rtol=1e-9)
+def test_every_container_gives_the_same_eigenvalues(solve):
+    expected = solve(COUNTS)
+    for name, form in FORMS.items():
+        assert_allclose(solve(form(COUNTS)), expected, rtol=1e-9, err_msg=name)
 
 
 @solvers
 @pytest.mark.parametrize("record", [COUNTS, X], ids=["noisy", "clean"])
-@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-150), (0, 1e150)])
-def test_units_do_not_matter(solve, record, offset, scale):
-    assert_allclose(solve(offset + scale * record), solve(record), rtol=1e-6)
+def test_units_do_not_matter(solve, record):
+    expected = solve(record)
+    for converted in 1e9 + record, 1e-150 * record, 1e150 * record:
+        assert_allclose(solve(converted), expected, rtol=1e-6)
 
 
 @models
@@ -96,20 +98,17 @@ def clock_change(step="10ms"):
 
 
 @solvers
-@pytest.mark.parametrize(
-    "index",
-    [
-        T,
-        pd.to_timedelta(T, unit="s"),
-        clock_change(),
-        clock_change().as_unit("ms"),
-        T + np.random.default_rng(0).uniform(-0.002, 0.002, 400),
-        T + 0.008 * (np.arange(400) > 0) + 0.009 * (np.arange(400) == 70),
-    ],
-    ids=["float", "timedelta", "clock change", "milliseconds", "jitter", "late stamps"],
-)
-def test_dt_comes_from_the_index(solve, index):
-    assert_allclose(solve(FRAME.set_axis(index)), solve(X, 0.01), rtol=2e-4)
+def test_dt_comes_from_the_index(solve):
+    expected = solve(X, 0.01)
+    for name, index in {
+        "float": T,
+        "timedelta": pd.to_timedelta(T, unit="s"),
+        "clock change": clock_change(),
+        "milliseconds": clock_change().as_unit("ms"),
+        "jitter": T + np.random.default_rng(0).uniform(-0.002, 0.002, 400),
+        "late": T + 0.008 * (np.arange(400) > 0) + 0.009 * (np.arange(400) == 70),
+    }.items():
+        assert_allclose(solve(FRAME.set_axis(index)), expected, rtol=2e-4, err_msg=name)
 
 
 @models

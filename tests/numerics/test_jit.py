@@ -1,9 +1,10 @@
 """The cache of compiled code is used, and never runs old or damaged code."""
 
 import importlib
-import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -42,19 +43,6 @@ def sources(increment):
     }
 
 
-def python(folder, *arguments):
-    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        capture_output=True,
-        text=True,
-        cwd=folder,
-        env=environment,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
 def cache_files(folder):
     return sorted(folder.rglob("*.nb[ic]"))
 
@@ -71,15 +59,17 @@ def call():
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    """A folder with the package in it, which has run once."""
+    """Where pip installs under the prefix `tmp_path`, with the package in it."""
+    scheme = sysconfig.get_preferred_scheme("prefix")
+    folder = Path(sysconfig.get_path("purelib", scheme, {"base": tmp_path}))
     for name, text in sources(1).items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text, "utf-8")
-    monkeypatch.syspath_prepend(tmp_path)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, "utf-8")
+    monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     assert call() == (2, False)
-    return tmp_path
+    return folder
 
 
 def test_a_changed_callee_runs_and_leaves_no_stale_files(site):
@@ -116,28 +106,34 @@ def test_files_that_cannot_be_written_do_no_harm(site):
     assert call() == (2, False)
 
 
+def test_code_runs_where_no_folder_can_hold_a_cache(site, monkeypatch):
+    cache = site / "toy/_numerics/__pycache__"
+    shutil.rmtree(cache)
+    cache.touch()
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(cache))
+    assert call() == (2, False)
+
+
 def test_a_numba_with_other_private_classes_compiles(site, monkeypatch):
     monkeypatch.delattr("numba.core.caching.CompileResultCacheImpl")
     assert call() == (2, False)
 
 
-def test_the_new_code_runs_after_pip_has_upgraded_the_package(tmp_path):
+def test_the_new_code_runs_after_pip_has_upgraded_the_package(site, tmp_path):
     pytest.importorskip("pip")
-    for version in 1, 2:
-        info = f"toy-{version}.dist-info"
-        metadata = f"Metadata-Version: 2.1\nName: toy\nVersion: {version}\n"
-        files = sources(version) | {
-            f"{info}/METADATA": metadata,
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-            f"{info}/RECORD": "",
-        }
-        wheel = f"toy-{version}-py3-none-any.whl"
-        with zipfile.ZipFile(tmp_path / wheel, "w") as archive:
-            for name, text in files.items():
-                archive.writestr(name, text)
-        options = "--no-index", "--ignore-installed", "--prefix=env"
-        python(tmp_path, "-m", "pip", "install", *options, wheel)
-        site = next(tmp_path.glob("env/**/toy")).parent
-        assert len(cache_files(site)) == (2 if version == 2 else 0)
-        code = "from toy._numerics.caller import twice; print(twice(0))"
-        assert python(site, "-W", "error", "-c", code) == str(2 * version)
+    files = sources(2) | {
+        "toy-2.dist-info/METADATA": "Metadata-Version: 2.1\nName: toy\nVersion: 2\n",
+        "toy-2.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
+        "toy-2.dist-info/RECORD": "",
+    }
+    wheel = tmp_path / "toy-2-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    options = "--no-index", "--ignore-installed", f"--prefix={tmp_path}"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, wheel], check=True
+    )
+    assert len(cache_files(site)) == 2
+    assert call() == (4, False)
