@@ -119,8 +119,7 @@ def _feedback_strength(problem: Problem, extrapolates: bool) -> float:
         _run_errors(problem, 0 * strength, tried)
         # A ridge whose runs are far worse than the noise explains must gain much.
         needed = 1 / _WORSE if best < _FOLLOWS or at_noise else _BOUNDED
-        is_needless = _ratio(tried, kept) < needed and _stays_near(problem)
-        if is_needless or best > square(_BOUNDED):
+        if _ratio(tried, kept) < needed or best > square(_BOUNDED):
             return 0.0
     # Runs that don't follow the data, as at a setpoint, would only favour a model in
     # which the controls do nothing.
@@ -187,7 +186,7 @@ def _size(sizes: FloatArray, column: int) -> float:
     return max(sizes[SPREAD, column], sizes[FLOOR, column])
 
 
-@jitable
+@inlined
 def _stays_near(problem: Problem) -> bool:
     """Tell whether the last ridge's forecast from the last pair stays near the data."""
     stream, work, out, sizes, span, _, n = problem
