@@ -1,6 +1,6 @@
 """Faults that would pass for modes: clipping, padding, dead channels, a bad clock."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -21,24 +21,15 @@ def screen(
 ) -> tuple[FloatArray, BoolArray]:
     """Warn of faults, and return the rows without them, and which aren't clipped.
 
-    The first `n_outputs` columns are responses, and the others forces.
+    The first `n_outputs` columns are responses, and the others forces. `rows` is
+    overwritten.
     """
-    trusted = np.ones(len(rows), dtype=bool)
-    # Only a repeated value can be a fault, which spares most channels the search.
-    repeats = np.sum(rows[1:] == rows[:-1], axis=0)
-    moving = np.fmax.reduce(rows) > np.fmin.reduce(rows)
-    flat = np.zeros((len(rows), n_outputs), dtype=bool)
-    for j in np.flatnonzero(
-        (repeats >= _MIN_FLAT - 1)[:n_outputs] & moving[:n_outputs]
-    ).tolist():
-        for run in _flat_runs(rows[:, j]):
-            flat[run, j] = True
-
-    padding = flat.any(axis=1) & (flat | ~moving[:n_outputs]).all(axis=1)
+    outputs = rows[:, :n_outputs]
+    flat = np.column_stack([_flat(column) for column in outputs.T])
+    still = ~(np.fmax.reduce(outputs) > np.fmin.reduce(outputs))
+    padding = flat.any(axis=1) & (flat | still).all(axis=1)
     flat[padding] = False
-    if padding.any() or flat.any():
-        rows = rows.copy()
-        rows[padding] = np.nan
+    rows[padding] = np.nan
     if padding.any():
         warn(
             f"{name} is constant on {padding.sum()} rows from row {padding.argmax()}, "
@@ -62,11 +53,9 @@ def screen(
             rows[flat[:, j]] = np.nan
         else:
             rows[:, j] = 0 * rows[:, j]
-            moving[j] = False
 
-    extremes = (rows == np.fmax.reduce(rows)) | (rows == np.fmin.reduce(rows))
-    for j in np.flatnonzero(moving & (extremes.sum(axis=0) > _MIN_CLIPPED)).tolist():
-        clipped = _clipped(rows[:, j]) if j < n_outputs else np.zeros(len(rows), bool)
+    trusted = np.ones(len(rows), dtype=bool)
+    for j, clipped in enumerate(map(_clipped, outputs.T)):
         if clipped.any():
             trusted &= ~clipped
             warn(
@@ -105,30 +94,33 @@ def check_even_steps(record: Record, modes: Modes) -> None:
             return
 
 
-def _flat_runs(column: FloatArray) -> Iterator[slice]:
-    """Yield the long runs of one value into which a channel falls abruptly.
+def _flat(column: FloatArray) -> BoolArray:
+    """Tell which samples lie in a long run of one value, reached abruptly.
 
     A motion that fades below the sensor's resolution ends in one too, but gently.
     """
+    flat = np.zeros(len(column), dtype=bool)
     edges = np.flatnonzero(np.diff(column, prepend=np.nan, append=np.nan) != 0)
-    long = np.diff(edges) >= max(_MIN_FLAT, len(column) // 50)
-    levels = np.unique(column[~np.isnan(column)])
-    gentle = max(4 * np.diff(levels).min(), 1e-7 * np.ptp(levels))
-    for start, stop in zip(edges[:-1][long], edges[1:][long], strict=True):
+    for run in np.flatnonzero(np.diff(edges) >= max(_MIN_FLAT, len(column) // 50)):
+        start, stop = edges[run : run + 2]
+        levels = np.unique(column[~np.isnan(column)])
+        gentle = max(4 * np.diff(levels).min(initial=np.inf), 1e-7 * np.ptp(levels))
         abrupt = (abs(column[max(start - 4, 0) : start] - column[start]) > gentle).any()
         # A run at a limit is clipping, unless the channel never comes back.
-        if abrupt and (levels[0] < column[start] < levels[-1] or stop == len(column)):
-            yield slice(start, stop)
+        inside = levels[0] < column[start] < levels[-1]
+        flat[start:stop] = abrupt and (inside or stop == len(column))
+    return flat
 
 
 def _clipped(column: FloatArray) -> BoolArray:
     """Tell which samples lie at an extreme that is far too common."""
-    low, high = np.nanmin(column), np.nanmax(column)
+    low, high = np.fmin.reduce(column), np.fmax.reduce(column)
     # Rounded, so that the cycles of a clean tone repeat all their values alike.
-    shares = np.round((column - low) / (high - low), 9)
+    shares = np.round((column - low) / (high - low or 1), 9)
     levels, counts = np.unique(shares[~np.isnan(shares)], return_counts=True)
     clipped = np.zeros(len(column), dtype=bool)
-    if len(levels) < _MIN_FLAT:  # a switch or a short cycle
+    # A switch or a short cycle has few levels.
+    if len(levels) < _MIN_FLAT or np.isin(column, [low, high]).sum() <= _MIN_CLIPPED:
         return clipped
     for limit, (own, *others) in enumerate([counts[:4], counts[::-1][:4]]):
         at_limit = shares == limit

@@ -13,7 +13,7 @@ from .._core.params import Auto, check_flag, check_n_modes
 from .._core.warn import held_warnings, warn
 from .._engine.base import Estimator, all_or_nothing, check_channels, input_names
 from .._input import read_record
-from .._numerics.arrays import ComplexArray, FloatArray, IntArray
+from .._numerics.arrays import FloatArray, IntArray
 from .._numerics.modal.linking import Sighting, link, match
 from ..exceptions import FitWarning
 from .survey import gather, sighting, survey
@@ -75,14 +75,6 @@ class ModalFeatures(TransformerMixin, Estimator):
            [ 4.3, 11.4],
            [ 4.1, 10.6]])
     """
-
-    n_modes_: int
-    frequency_: FloatArray
-    damping_ratio_: FloatArray
-    amplitude_: FloatArray
-    shape_: ComplexArray
-    support_: FloatArray
-    excitation_: Excitation | None
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ from .._numerics.modal.analysis import Group
 from .._numerics.modal.estimates import Estimate, estimate
 from .._numerics.modal.responses import spectral_transfer
 from .._numerics.modal.search import search
-from .._numerics.modal.spectrum import MIN_ROWS, ResponseLines
+from .._numerics.modal.spectrum import MIN_ROWS, LineSpectrum
 from .._numerics.modal.stretches import around
 from ..exceptions import InputWarning
 from .prepare import Units, essential
@@ -101,13 +101,13 @@ def modes_from_frf(
     scales = peak * np.sqrt(np.mean(abs(columns / (peak + 1e-300)) ** 2, axis=0))
     parts = [part / (scales + 1e-300) for part in (columns.real, columns.imag)]
     (real, imaginary), to_units, left_out = essential(parts, scales)
-    spectrum = ResponseLines(
+    spectrum = LineSpectrum(
         length,
         np.rint(f / step).astype(np.intp),
+        2 * np.pi * dt * f,
         real + 1j * imaginary,
         np.ones((len(f), 1), dtype=np.complex128),
         None,
-        2 * np.pi * dt * f,
     )
     channels = list(getattr(response, "columns", range(n_channels)))
     shaped = to_units.reshape(-1, n_channels, n_forces)
@@ -116,12 +116,6 @@ def modes_from_frf(
         groups: Sequence[Group], modes: Sequence[Estimate], explained: float
     ) -> Modes:
         table = groups[0].table
-        transfer = spectral_transfer(table, 0)
-        transfer = transfer._replace(
-            terms=np.tensordot(transfer.terms[:, 0], shaped, 1),
-            background=np.tensordot(transfer.background[:, 0], shaped, 1),
-            power=np.eye(n_forces),
-        )
         # Each force excites the same shape.
         svds = [
             np.linalg.svd(np.tensordot(each.motion, shaped, 1), False) for each in modes
@@ -134,8 +128,15 @@ def modes_from_frf(
             steady, Units(np.eye(n_channels), 0, channels, dt), "measured", explained
         )
         rows = rows_of_poles(modes, 0, len(table.poles))
-        responses = [fitted_response(0, table.poles, rows, transfer)]
-        return with_responses(named, list(range(n_forces)), responses, 1)
+        fitted = fitted_response(
+            0,
+            table.poles,
+            rows,
+            spectral_transfer(table, 0),
+            shaped[None],
+            np.eye(n_forces),
+        )
+        return with_responses(named, list(range(n_forces)), [fitted], 1)
 
     with one_blas_thread():
         fit = search([spectrum], np.empty(0, dtype=np.complex128), 2)

@@ -109,16 +109,15 @@ def prepare(record: Record, states: list[int], controls: list[int]) -> Prepared:
 def _offsets_and_scales(recordings: list[FloatArray]) -> tuple[FloatArray, FloatArray]:
     """Return each recording's medians, and each column's spread; 0 for rounding."""
     present = [_without_gaps(rows) for rows in recordings]
-    width = recordings[0].shape[1]
     offsets = np.array(
-        [np.median(rows, axis=0) if len(rows) else np.zeros(width) for rows in present]
+        [np.median(x, axis=0) if len(x) else np.zeros(x.shape[1]) for x in present]
     )
     centred = np.vstack(
         [rows - offset for rows, offset in zip(present, offsets, strict=True)]
     )
     peak = abs(centred).max(axis=0, initial=0)
     moving = peak > 4 * np.finfo(float).eps * abs(offsets).max(axis=0)
-    scales = np.zeros(width)
+    scales = np.zeros(len(peak))
     scales[moving] = peak[moving] * (centred[:, moving] / peak[moving]).std(axis=0)
     return offsets, scales
 
@@ -131,11 +130,10 @@ def essential(
     `outputs` were divided by `scales`, which are 0 for channels that never move.
     """
     moving = scales > 0
+    if not moving.any():
+        return outputs, np.empty((0, len(scales))), 0.0
     rows = np.vstack([_without_gaps(each) for each in outputs])
-    basis = essential_channels(rows[:, moving]) if moving.sum() > 1 else None
-    if basis is None:
-        return [each[:, moving] for each in outputs], np.diag(scales)[moving], 0.0
-    basis = basis @ np.eye(len(scales))[moving] if not moving.all() else basis
+    basis = essential_channels(rows[:, moving]) @ np.eye(len(scales))[moving]
     reduced = rows @ basis.T
     weights = (scales / scales.max()) ** 2
     lost = (rows - reduced @ basis).var(axis=0) @ weights / weights.sum()

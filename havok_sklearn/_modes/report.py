@@ -12,10 +12,15 @@ from .._core.modes import (
     Modes,
     modes_of_motion,
 )
-from .._numerics.arrays import ComplexArray, IntArray
+from .._numerics.arrays import ComplexArray, FloatArray, IntArray
 from .._numerics.modal.analysis import Group
 from .._numerics.modal.estimates import Estimate
-from .._numerics.modal.responses import Transfer, free_terms, transfer_terms
+from .._numerics.modal.responses import (
+    Transfer,
+    free_terms,
+    pulse_transfer,
+    spectral_transfer,
+)
 from .._numerics.modal.stretches import Stretch
 from .prepare import Prepared, Units
 
@@ -92,19 +97,22 @@ def forced_modes(
 ) -> Modes:
     """Name the modes under measured forces, with their frequency responses."""
     relative = data.force_scales / data.force_scales.max()
-    responses = []
-    for group, k, stretch, rows in _stretches(groups, modes):
-        terms, background, band, power = transfer_terms(group.table, k, stretch)
-        terms, background = (
-            (each @ data.to_units).mT / data.force_scales
-            for each in (terms, background)
+    to_units = np.einsum("ij,fc->ifcj", np.diag(1 / data.force_scales), data.to_units)
+    responses = [
+        fitted_response(
+            stretch.recording,
+            group.table.poles,
+            rows,
+            spectral_transfer(group.table, k)
+            if stretch.forces.size
+            else pulse_transfer(group.table, k, stretch),
+            to_units,
+            np.outer(relative, relative),
         )
-        transfer = Transfer(
-            terms, background, band, power * np.outer(relative, relative)
-        )
-        responses.append(
-            fitted_response(stretch.recording, group.table.poles, rows, transfer)
-        )
+        for group, k, stretch, rows in _stretches(groups, modes)
+        # What rings on after a gap has lost its phase to the pulse.
+        if stretch.forces.size or stretch.contact.size
+    ]
     n_rows = sum(len(stretch) for group in groups for stretch in group.stretches)
     steady = [replace(each, motion=each.motion * np.sqrt(2 / n_rows)) for each in modes]
     named = name_modes(steady, data, "measured", explained)
@@ -112,17 +120,27 @@ def forced_modes(
 
 
 def fitted_response(
-    recording: int, poles: ComplexArray, rows: IntArray, transfer: Transfer
+    recording: int,
+    poles: ComplexArray,
+    rows: IntArray,
+    transfer: Transfer,
+    to_units: FloatArray,
+    weights: FloatArray,
 ) -> FittedResponse:
-    """Return a response, whose arrays end in (channels, controls), as it is stored."""
+    """Return a response as it is stored.
+
+    `to_units` maps the fitted (forces, channels) to the record's (channels, controls),
+    and `weights` the forces' cross power to that of the controls.
+    """
+    terms, background, band, power = transfer
     return FittedResponse(
         recording=recording,
         poles=poles,
         rows=rows,
-        residues=transfer.terms / 2,
-        background=transfer.background,
-        band=transfer.band,
-        power=transfer.power,
+        residues=np.tensordot(terms / 2, to_units),
+        background=np.tensordot(background, to_units),
+        band=(float(band[0]), float(band[1])),
+        power=power * weights,
     )
 
 

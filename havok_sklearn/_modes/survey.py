@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,8 @@ from .._numerics.modal.linking import Sighting
 from ..exceptions import FitWarning
 from .identify import identify_modes
 
-
-class Outcome(NamedTuple):
-    """The modes of one part, or why it was refused, and its warnings."""
-
-    modes: Modes | ValueError
-    warnings: list[Warning]
+# The modes of one part, or why it was refused, and its warnings.
+Outcome = tuple[Modes | ValueError, list[Warning]]
 
 
 def survey(
@@ -51,7 +47,7 @@ def survey(
         odd = [k for k, kind in kinds.items() if kind != usual]
         outcomes |= run(odd, {**settings, "excitation": usual})
     _sum_up(list(outcomes.values()), noun)
-    return [outcome.modes for outcome in outcomes.values()]
+    return [modes for modes, _ in outcomes.values()]
 
 
 def sighting(modes: Modes) -> Sighting:
@@ -72,16 +68,16 @@ def gather(values: Sequence[Any], places: IntArray) -> Any:
 def _identify(part: Any, settings: Mapping[str, Any]) -> Outcome:
     with held_warnings() as held:
         try:
-            return Outcome(identify_modes(part, **settings), held)
+            return identify_modes(part, **settings), held
         except ValueError as error:
-            return Outcome(error, [])
+            return error, []
 
 
 def _sum_up(outcomes: list[Outcome], noun: str) -> None:
     """Warn of faulty input in any part, and of a poor fit in most of them."""
     firsts: dict[type[Warning], dict[int, Warning]] = {}
-    for place, outcome in enumerate(outcomes):
-        for each in outcome.warnings:
+    for place, (_, held) in enumerate(outcomes):
+        for each in held:
             firsts.setdefault(type(each), {}).setdefault(place, each)
     for category, raised in firsts.items():
         if category is not FitWarning or 2 * len(raised) > len(outcomes):

@@ -177,18 +177,14 @@ def track_modes(
     window = check_integer("window", window, minimum=2)
     step = check_integer("step", step, options=[None]) or window // 2
     record = read_record(X, dt=check_dt(dt))
-    parts = []
-    middles = []
-    recording = []
-    elapsed = 0
-    for number, ticks in enumerate(record.sample_numbers()):
-        for start in range(0, len(ticks) - window + 1, step):
-            rows = np.arange(start, start + window)
-            parts.append(take_rows(record.sources[number], rows))
-            middles.append(elapsed + ticks[rows[[0, -1]]].mean() - ticks[0])
-            recording.append(number)
-        elapsed += ticks[-1] - ticks[0] + 1
-    if not parts:
+    ticks = [numbers - numbers[0] for numbers in record.sample_numbers()]
+    starts = np.cumsum([0, *(each[-1] + 1 for each in ticks)])
+    windows = [
+        (k, np.arange(first, first + window))
+        for k, each in enumerate(ticks)
+        for first in range(0, len(each) - window + 1, step)
+    ]
+    if not windows:
         raise ValueError(
             f"window={window} is longer than X, which has "
             f"{max(map(len, record.recordings))} rows. A window counts rows."
@@ -202,11 +198,11 @@ def track_modes(
         "band": band,
         "excitation": excitation,
     }
+    parts = [take_rows(record.sources[k], rows) for k, rows in windows]
     found = survey(parts, settings, "windows", n_jobs, check_flag("verbose", verbose))
-    usable = [k for k, each in enumerate(found) if isinstance(each, Modes)]
-    if not usable:
-        raise next(each for each in found if isinstance(each, ValueError))
     results = [each for each in found if isinstance(each, Modes)]
+    if not results:
+        raise next(each for each in found if isinstance(each, ValueError))
     typical = max(results, key=len)
     dt = typical.dt or 1.0
     if typical.excitation == "free":
@@ -219,10 +215,11 @@ def track_modes(
     for name in (*_FIGURES, "shape"):
         seen = gather([getattr(each, name) for each in results], places)
         figures[name] = np.full((len(found), *seen.shape[1:]), np.nan, seen.dtype)
-        figures[name][usable] = seen
+        figures[name][[isinstance(each, Modes) for each in found]] = seen
     return ModeTracks(
-        time=dt * np.array(middles),
-        recording=np.array(recording),
+        time=dt
+        * np.array([starts[k] + ticks[k][r[[0, -1]]].mean() for k, r in windows]),
+        recording=np.array([k for k, _ in windows]),
         channels=typical.channels,
         excitation=typical.excitation,
         **figures,

@@ -38,20 +38,18 @@ def analyse(
     `start` holds poles to try first, and `watch` wraps the long loops.
     """
     # The longest and then the strongest shows most, and gives the others their start.
-    first, *others = sorted(
-        motions, key=lambda each: -len(each) * each.outputs.var(axis=0).sum()
-    )
-    alone = not others or min(map(len, motions)) >= _OWN_FIT
-    groups = [_across_gaps(first, band, start, watch)] if alone else []
-    parts = list(groups[0].stretches if alone else first.cut(SHORT_GAP))
-    for motion in watch(others, "Further hits") if others else ():
-        if len(groups) == SAMPLE and alone:
-            alone = _disagree(groups)
-        if alone:
-            groups.append(_across_gaps(motion, band, groups[0].fit, unwatched))
-        parts += groups[-1].stretches if alone else _parts(motion, SHORT_GAP)
-    if not others or (alone and _disagree(groups)):
+    ordered = sorted(motions, key=lambda e: -len(e) * e.outputs.var(axis=0).sum())
+    if len(ordered) == 1:
+        return [_across_gaps(ordered[0], band, start, watch)]
+    groups: list[Group] = []
+    for motion in watch(ordered, "Hits") if min(map(len, motions)) >= _OWN_FIT else ():
+        if len(groups) != SAMPLE or _disagree(groups):
+            known = groups[0].fit if groups else start
+            groups.append(_across_gaps(motion, band, known, unwatched))
+    if groups and _disagree(groups):
         return groups
+    parts = [part for group in groups for part in group.stretches]
+    parts += [p for each in ordered[len(groups) :] for p in _parts(each, SHORT_GAP)]
     fit = _fitted(parts, band, groups[0].fit.poles if groups else start, watch)
     return [Group(parts, fit, *estimate(fit))]
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.signal.windows import tukey
 
 from ..arrays import ComplexArray, FloatArray
 from .shares import SLIGHT
@@ -83,11 +84,10 @@ def _transforms(
     length = max(2, *map(len, recordings))
     transforms = []
     for x in map(_centred, recordings):
-        if taper:
-            edge = np.minimum(np.arange(len(x)), np.arange(len(x))[::-1]) + 0.5
-            fade = np.sin(np.pi / 2 * np.minimum(20 * edge / len(x), 1)) ** 2
-            x = x * (fade / np.sqrt(np.mean(fade**2)))[:, np.newaxis]
-        transforms.append(fft.rfft(x, length, axis=0))
+        fade = tukey(len(x) + 2, 0.1 * taper)[1:-1, np.newaxis]
+        transforms.append(
+            fft.rfft(x * fade / np.sqrt(np.mean(fade**2)), length, axis=0)
+        )
     return fft.rfftfreq(length), np.array(transforms)
 
 

@@ -41,7 +41,7 @@ class Estimate:
     angle_std: float
     motion: ComplexArray
     kind: str = "mode"
-    places: dict[int, int] = field(default_factory=dict)
+    places: dict[int, int] = field(default_factory=lambda: {0: 0})
 
     @property
     def error(self) -> float:
@@ -69,10 +69,10 @@ def estimate(fit: PoleFit) -> tuple[PoleFit, list[Estimate]]:
         if leaders[k] < 0:
             members, poles[k], spreads[k] = clusters.mode(k, leaders < 0)
             leaders[members] = k
-    kept, owners = np.unique(leaders, return_inverse=True)
+    kept = np.unique(leaders)
     table = fit
     if len(kept) < len(poles):
-        table = fit.reduced(owners, poles[kept])
+        table = fit.reduced(poles[kept])
         motion = table.motions(fit.trust[:, kept])
 
     errors = np.where(spreads, spreads, _errors(fit))
@@ -101,12 +101,7 @@ def estimate(fit: PoleFit) -> tuple[PoleFit, list[Estimate]]:
         for place, k in enumerate(kept)
         if poles[k].imag > 0 and needed[k] and not clusters.is_background(k)
     ]
-    found = [
-        mode
-        for mode in found
-        if _oscillates(mode, fit)
-        and _is_clear(mode, fit, spreads[kept[mode.places[0]]] != 0)
-    ]
+    found = [m for m in found if _is_clear(m, fit, spreads[kept[m.places[0]]] != 0)]
     return table, sorted(found, key=lambda each: -each.energy)
 
 
@@ -143,13 +138,16 @@ def with_overtones(modes: list[Estimate]) -> list[Estimate]:
         for order in (2, 3)
         for each in combinations_with_replacement(factors, order)
     ]
+    poles, errors, energies = np.reshape(
+        [(p.sum(), e.sum(), weakest.real.min()) for p, e, weakest in products], (-1, 3)
+    ).T
 
     def is_overtone(mode: Estimate) -> bool:
+        reach = np.minimum(
+            3 * np.hypot(mode.error, errors.real), _NEAR * mode.pole.imag
+        )
         return any(
-            mode.energy < FAINT * energies.real.min()
-            and abs(mode.pole - poles.sum())
-            < min(3 * np.hypot(mode.error, abs(errors.sum())), _NEAR * mode.pole.imag)
-            for poles, errors, energies in products
+            (abs(mode.pole - poles) < reach) & (mode.energy < FAINT * energies.real)
         )
 
     return [replace(m, kind="overtone") if is_overtone(m) else m for m in modes]
@@ -200,25 +198,18 @@ def _is_steady(pole: complex, error: float, fit: PoleFit) -> bool:
     return -doubt < -pole.real * fit.span < min(doubt, 1)
 
 
-def _oscillates(mode: Estimate, fit: PoleFit) -> bool:
-    """Tell an oscillation on the fitted lines from a double real pole or a baseline."""
-    pole = mode.pole
-    if pole.imag <= max(mode.error, 0.5 / fit.span, 0.01 * abs(pole.real)):
-        return False
-    # No lower frequencies are left at which to see how high a baseline's noise rises.
-    cycles = abs(pole) * fit.span / (2 * np.pi)
-    if fit.noise.coloured and cycles < 3 and FAINT * mode.energy < fit.residual_energy:
-        return False
-    return bool(fit.band[0] <= pole.imag <= fit.band[1])
-
-
 def _is_clear(mode: Estimate, fit: PoleFit, merged: bool) -> bool:
-    """Tell whether a pole is known well enough, where something else may imitate it."""
+    """Tell an oscillation on the fitted lines from all that may imitate one."""
     pole = mode.pole
-    blur = mode.error / float(half_width(np.array(pole), fit.span))
-    inexact = fit.noise.coloured or any(each.missing for each in fit.spectra)
-    if inexact and abs(pole.real) > 1:  # gone within a row or two
+    inexact = fit.noise.coloured or fit.leakage > 0
+    double_real = pole.imag <= max(mode.error, 0.5 / fit.span, 0.01 * abs(pole.real))
+    spike = inexact and abs(pole.real) > 1  # gone within a row or two
+    # No lower frequencies are left at which to see how high a baseline's noise rises.
+    slow = fit.noise.coloured and abs(pole) * fit.span < 3 * 2 * np.pi
+    baseline = slow and FAINT * mode.energy < fit.residual_energy
+    if double_real or spike or baseline or not fit.band[0] <= pole.imag <= fit.band[1]:
         return False
+    blur = mode.error / float(half_width(np.array(pole), fit.span))
     if abs(pole.real) > MAX_DAMPING * abs(pole) and (fit.degree or inexact):
         return blur < 0.3 / max(fit.degree, 2)
     # A pole that just passes its test has a blur of 0.3, unless it leans on another.

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import ComplexArray, FloatArray, IntArray
+from ..arrays import ComplexArray, FloatArray
 from .noise import Noise
 from .spectrum import LineSpectrum, is_complex
 from .varpro import (
@@ -16,7 +16,6 @@ from .varpro import (
     average,
     refine,
     refine_clusters,
-    term_rows,
 )
 
 # A cell's width over its distance from the nearest pole. The variance of the poles
@@ -28,7 +27,30 @@ _FEW_LINES = 2000  # so few are polished without any cells
 
 
 class PoleFit:
-    """Poles, and each stretch's linear terms as `LineSpectrum.responses` takes them."""
+    """Poles, and each stretch's linear terms as `LineSpectrum.responses` takes them.
+
+    Attributes
+    ----------
+    amplitudes : list of ndarray
+        Each stretch's complex amplitudes, as (poles, inputs, channels).
+    degree : int
+        Terms in the smooth background.
+    forced : bool
+        Whether there are forces among the inputs.
+    span : int
+        The longest span of a stretch.
+    band : (float, float)
+        The lowest and highest frequency that the lines reach to.
+    leakage : float
+        The share of a missing pole's energy that gaps may scatter to any place. Weaker
+        poles must wait until the fit fills the gaps, or they would fit the holes.
+    n_responses : int
+        Amplitudes that each term has: one for each stretch, input and channel.
+    n_terms, n_parameters : int
+        Real numbers fitted to each response, and in all.
+    residual_energy, unexplained : float
+        The residual's sum of squares over time, and its share of the spectra's.
+    """
 
     def __init__(
         self,
@@ -41,6 +63,24 @@ class PoleFit:
         self.weights = weights
         pairs = zip(spectra, weights, strict=True)
         self.residuals = [spectrum.residual(poles, own) for spectrum, own in pairs]
+        count = 2 * len(poles)
+        self.amplitudes: list[ComplexArray] = [
+            own[:count:2] + 1j * own[1:count:2] for own in weights
+        ]
+        self.degree = len(weights[0]) // 2 - len(poles)
+        self.forced = spectra[0].inputs.shape[1] > 1
+        self.span = max(each.span for each in spectra)
+        self.band = (
+            min(each.omega[0] - 2 * np.pi / each.length for each in spectra),
+            max(each.omega[-1] + 2 * np.pi / each.length for each in spectra),
+        )
+        self.leakage = max(each.missing for each in spectra) / 2
+        self.n_responses = len(spectra) * int(np.prod(weights[0].shape[1:]))
+        self.n_terms = len(poles) + int(is_complex(poles).sum()) + 2 * self.degree
+        self.n_parameters = self.n_terms * (self.n_responses + 1) - 2 * self.degree
+        self.residual_energy = 2 * sum(np.vdot(r, r).real for r in self.residuals)
+        total = 2 * sum(np.vdot(each.outputs, each.outputs).real for each in spectra)
+        self.unexplained = self.residual_energy / (total + 1e-300)
 
     @classmethod
     def empty(cls, spectra: Sequence[LineSpectrum]) -> "PoleFit":
@@ -48,64 +88,10 @@ class PoleFit:
         shape = (0, spectra[0].inputs.shape[1], spectra[0].outputs.shape[1])
         return cls(spectra, np.empty(0, complex), [np.empty(shape)] * len(spectra))
 
-    @property
-    def degree(self) -> int:
-        """Terms in the smooth background."""
-        return len(self.weights[0]) // 2 - len(self.poles)
-
-    @property
-    def span(self) -> int:
-        """The longest span of a stretch."""
-        return max(each.span for each in self.spectra)
-
-    @property
-    def band(self) -> tuple[float, float]:
-        """The lowest and highest frequency that the lines reach to."""
-        low = min(each.omega[0] - 2 * np.pi / each.length for each in self.spectra)
-        high = max(each.omega[-1] + 2 * np.pi / each.length for each in self.spectra)
-        return low, high
-
-    @property
-    def forced(self) -> bool:
-        """Whether there are forces among the inputs."""
-        return self.spectra[0].inputs.shape[1] > 1
-
-    @property
-    def n_responses(self) -> int:
-        """Amplitudes that each term has: one for each stretch, input and channel."""
-        return len(self.spectra) * int(np.prod(self.weights[0].shape[1:]))
-
-    @property
-    def n_terms(self) -> int:
-        """Real numbers fitted to each response."""
-        return len(self.poles) + int(is_complex(self.poles).sum()) + 2 * self.degree
-
-    @property
-    def n_parameters(self) -> int:
-        """Real numbers fitted, linear ones included."""
-        return self.n_terms * (self.n_responses + 1) - 2 * self.degree
-
-    @cached_property
-    def residual_energy(self) -> float:
-        """The residual's sum of squares over time."""
-        return 2 * sum(float(np.sum(abs(each) ** 2)) for each in self.residuals)
-
-    @cached_property
-    def unexplained(self) -> float:
-        """The residual's share of the spectra's energy."""
-        total = sum(np.sum(abs(each.outputs) ** 2) for each in self.spectra)
-        return float(self.residual_energy / (2 * total + 1e-300))
-
     @cached_property
     def noise(self) -> Noise:
         """What the residuals say about the noise."""
         return Noise(self.spectra, self.residuals, self.poles, self.n_terms)
-
-    @cached_property
-    def amplitudes(self) -> list[ComplexArray]:
-        """Each stretch's complex amplitudes, as (poles, inputs, channels)."""
-        count = 2 * len(self.poles)
-        return [own[:count:2] + 1j * own[1:count:2] for own in self.weights]
 
     @cached_property
     def drives(self) -> list[ComplexArray]:
@@ -179,22 +165,19 @@ class PoleFit:
         weights = [each.weights @ self.noise.colourer for each in solution.projections]
         return PoleFit(self.spectra, solution.poles, weights)
 
-    def reduced(self, owners: IntArray, poles: ComplexArray) -> "PoleFit":
-        """Return the fit in which each pole is replaced by number `owners` of `poles`.
+    def reduced(self, poles: ComplexArray) -> "PoleFit":
+        """Return the fit with fewer `poles` whose response is nearest to this one's.
 
-        A pole that replaces several gets the amplitudes that match their sum best. All
-        lines weigh the same, so that the peaks count most.
+        All lines weigh the same, so that the peaks count most.
         """
-        counts = np.bincount(owners)
-        merged, members = np.flatnonzero(counts > 1), np.flatnonzero(counts[owners] > 1)
-        both = np.union1d(self.poles[members], poles[merged])
-        firsts = np.unique(owners, return_index=True)[1]
-        weights = []
-        for each, own in zip(self.spectra, self.weights, strict=True):
-            cells = average(each, 0 * each.outputs, 1 + 0 * each.omega, both, _FINE)
-            cells = cells.plus(self.poles[members], own[term_rows(members)])
-            weights.append(np.vstack([own[term_rows(firsts)], own[2 * len(owners) :]]))
-            weights[-1][term_rows(merged)] = Projection(cells, poles[merged], 0).weights
+        both = np.union1d(self.poles, poles)
+        cells = [
+            average(
+                each, 0 * each.outputs, np.ones(len(each.omega)), both, _COARSE
+            ).plus(self.poles, own)
+            for each, own in zip(self.spectra, self.weights, strict=True)
+        ]
+        weights = [Projection(each, poles, self.degree).weights for each in cells]
         return PoleFit(self.spectra, poles, weights)
 
     @property
@@ -227,8 +210,7 @@ class PoleFit:
     def settled(self, solution: Solution) -> "PoleFit":
         """Refine a solution, and renew cells and noise until neither changes much."""
         fit = self
-        gaps = any(each.missing for each in self.spectra)
-        for _ in range(12 if gaps else 4):
+        for _ in range(12 if self.leakage else 4):
             solution, arrived = refine_clusters(
                 solution, 4.0 if fit.noise.coloured else 0.5
             )
@@ -237,7 +219,7 @@ class PoleFit:
             # A level that has fallen shows errors that the last one hid.
             # Gaps are filled by the last fit, and must settle too.
             fall = fit.noise.cost(fit.residuals) / (before.cost(fit.residuals) + 1e-300)
-            steady = fall < (1.005 if gaps else 1.5)
+            steady = fall < (1.005 if self.leakage else 1.5)
             if steady and (arrived or len(solution.clusters) > 1):
                 break
             solution = fit.solution

@@ -34,59 +34,45 @@ def mac(first: ComplexArray, second: ComplexArray) -> FloatArray:
     return abs(first @ second.conj().T) ** 2 / powers[0][:, None] / powers[1]
 
 
-def distances(a: Sighting, b: Sighting, reach: Reach) -> FloatArray:
-    """Return how far apart each pair of modes is; from 1 on, they are two modes.
-
-    A damped pole may move by its half width, besides its `reach`.
-    """
-    damping = [abs(np.sin(2 * np.angle(each.pole))) / 2 for each in (a, b)]
-    change = abs(np.log(a.pole[:, np.newaxis] / b.pole))
-    unlike = 1 - mac(a.shape, b.shape)
-    return change / (reach.pole + np.maximum.outer(*damping)) + unlike / reach.mac
-
-
-def match(known: Sighting, new: Sighting, reach: Reach = OVER_TIME) -> IntArray:
+def match(
+    known: Sighting,
+    new: Sighting,
+    reach: Reach = OVER_TIME,
+    handicap: FloatArray | float = 0.0,
+) -> IntArray:
     """Return for each known mode its place among the new ones, or -1.
 
-    With squared distances, modes that have all shifted one way keep their order.
+    Modes at a distance of 1 or more are never one. A damped pole may move by its half
+    width, besides its `reach`. The sum of the squared distances is least, so modes that
+    have all shifted one way keep their order. `handicap` decides between known modes.
     """
-    cost = np.minimum(distances(known, new, reach), 1) ** 2
+    damping = [abs(np.sin(2 * np.angle(each.pole))) / 2 for each in (known, new)]
+    change = abs(np.log(known.pole[:, np.newaxis] / new.pole))
+    distance = change / (reach.pole + np.maximum.outer(*damping))
+    distance += (1 - mac(known.shape, new.shape)) / reach.mac
+    cost = np.where(distance < 1, distance + np.reshape(handicap, (-1, 1)), 1) ** 2
     rows, columns = linear_sum_assignment(cost)
     places = np.full(len(cost), -1)
-    places[rows] = np.where(cost[rows, columns] < 1, columns, -1)
+    places[rows] = np.where(distance[rows, columns] < 1, columns, -1)
     return places
 
 
 def link(sightings: Sequence[Sighting], reach: Reach = OVER_TIME) -> IntArray:
     """Return for each analysis and each physical mode its place there, or -1.
 
-    This is single-linkage clustering of the pairs that `match` finds, under the
-    constraint that two modes which were once seen together are never joined.
+    Each analysis is matched with all modes as they were last seen. Those seen of late
+    go first, as a mode may drift to where another one was.
     """
-    counts = [len(each.pole) for each in sightings]
-    starts = np.cumsum([0, *counts])
-    owner = np.repeat(np.arange(len(sightings)), counts)
-    pairs = []
-    # Gaps that grow by a factor bridge any absence, without comparing all with all.
-    for gap in np.unique(np.geomspace(1, len(sightings), 24).astype(int)):
-        for j in range(len(sightings) - gap):
-            two = sightings[j], sightings[j + gap]
-            # Neighbours go first, as a mode may drift to where another one was.
-            cost = distances(*two, reach) + 0.04 * np.log2(gap)
-            pairs += [
-                (cost[a, b], starts[j] + a, starts[j + gap] + b)
-                for a, b in enumerate(match(*two, reach))
-                if b >= 0
-            ]
-    group = np.arange(len(owner))
-    members = [{int(analysis): mode} for mode, analysis in enumerate(owner)]
-    for _, a, b in sorted(pairs):
-        small, large = sorted(group[[a, b]], key=lambda each: len(members[each]))
-        if members[small].keys().isdisjoint(members[large].keys()):
-            group[list(members[small].values())] = large
-            members[large] |= members[small]
-    places = np.full((len(sightings), len(np.unique(group))), -1)
-    places[owner, np.unique(group, return_inverse=True)[1]] = (
-        np.arange(len(owner)) - starts[owner]
+    poles, shapes = map(np.concatenate, zip(*sightings, strict=True))
+    owners = np.repeat(np.arange(len(sightings)), [len(e.pole) for e in sightings])
+    latest = np.empty(0, dtype=np.intp)
+    rows = []
+    for number, new in enumerate(sightings):
+        known = Sighting(poles[latest], shapes[latest])
+        places = match(known, new, reach, 0.04 * np.log2(number - owners[latest]))
+        rows.append(np.append(places, np.setdiff1d(np.arange(len(new.pole)), places)))
+        latest = np.resize(latest, len(rows[-1]))
+        latest = np.where(rows[-1] < 0, latest, np.sum(owners < number) + rows[-1])
+    return np.array(
+        [np.append(row, np.full(len(latest) - len(row), -1)) for row in rows]
     )
-    return places

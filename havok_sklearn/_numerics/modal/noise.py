@@ -47,7 +47,7 @@ class Noise:
     ) -> None:
         """`n_terms` counts the real numbers fitted to each channel and input."""
         self._spectra = spectra
-        self.levels: list[FloatArray] = []
+        self._omega = np.concatenate([each.omega for each in spectra])
         stacked = np.vstack(residuals)
         self._n_lines, n_channels = stacked.shape
         n_values = np.array([each.n_values for each in spectra])
@@ -59,20 +59,24 @@ class Noise:
         self.negligible = bool(np.mean(abs(stacked) ** 2, axis=0).max() < RESOLUTION)
         floor = RESOLUTION * self._n_lines / 100  # a pole's energy is tens of levels
         self.whitener = _whitener(stacked, floor)
-        self._measure(residuals, poles)
+        level = self._measure(residuals, poles)
         if self.coloured and n_channels > 1:  # else the loudest lines alone would count
-            levels = np.concatenate(self.levels)[:, None]
-            self.whitener = _whitener(stacked / np.sqrt(levels / levels.mean()), floor)
-            self._measure(residuals, poles)
+            evened = stacked / np.sqrt(level / level.mean())[:, None]
+            self.whitener = _whitener(evened, floor)
+            level = self._measure(residuals, poles)
         self.colourer = np.linalg.inv(self.whitener)
         self.deviations = np.linalg.norm(self.colourer, axis=0)
         least = floor * np.sum(self.whitener**2, axis=0).max()
-        self.levels = [np.maximum(level, least) for level in self.levels]
+        level = np.maximum(level, least)
         if spectra[0].inputs.shape[1] > 1 and not self.negligible:
             for pole in poles[np.argsort(abs(poles.real))]:
-                self._add_resonance(pole)
+                self._add_resonance(pole, level)
+        self.levels = np.split(level, np.cumsum([len(each) for each in residuals])[:-1])
 
-    def _measure(self, residuals: Sequence[ComplexArray], poles: ComplexArray) -> None:
+    def _measure(
+        self, residuals: Sequence[ComplexArray], poles: ComplexArray
+    ) -> FloatArray:
+        """Whiten the residuals, and return the level on all the stretches' lines."""
         self.whitened = [residual @ self.whitener for residual in residuals]
         self._powers = [np.mean(abs(each) ** 2, axis=1) for each in self.whitened]
         n_channels = len(self.whitener)
@@ -82,51 +86,42 @@ class Noise:
             if self._telling[k] and len(power) >= 2 * _BLOCK
         }
         self.coloured = not self.negligible and _uneven(list(logs.values()), n_channels)
-        mean = np.concatenate(self._powers).mean() * self._unbiased
-        self.levels = [np.full(len(power), mean) for power in self._powers]
         if not self.coloured:
-            return
+            mean = np.concatenate(self._powers).mean()
+            return np.full(self._n_lines, mean * self._unbiased)
         profiles = {
             k: _profile(self._spectra[k], log, poles) for k, log in logs.items()
         }
-        longest = max(logs, key=lambda k: len(logs[k]))
-        for k, spectrum in enumerate(self._spectra):
-            self.levels[k] = np.exp(
-                np.interp(spectrum.omega, *profiles.get(k, profiles[longest]))
-            )
+        longest = profiles[max(logs, key=lambda k: len(logs[k]))]
+        return np.concatenate(
+            [
+                np.exp(np.interp(spectrum.omega, *profiles.get(k, longest)))
+                for k, spectrum in enumerate(self._spectra)
+            ]
+        )
 
-    def _add_resonance(self, pole: complex) -> None:
-        """Add to the levels the most likely multiple of a pole's peak, if any.
+    def _add_resonance(self, pole: complex, level: FloatArray) -> None:
+        """Add to `level` the most likely multiple of a pole's peak, if any.
 
         Noise in the forces, forces that weren't measured and nonlinear distortion all
         have that shape, which is too narrow for a median to follow.
         """
-        nears, peaks = [], []
-        for spectrum in self._spectra:
-            width = abs(pole.real) + 2 / spectrum.span
-            edges = pole.imag + 40 * width * np.array([-1, 1])
-            nears.append(slice(*np.searchsorted(spectrum.omega, edges)))
-            peaks.append(
-                1 / (1 + ((spectrum.omega[nears[-1]] - pole.imag) / width) ** 2)
-            )
-        level, power = (
-            np.concatenate(
-                [each[near] for each, near in zip(lists, nears, strict=True)]
-            )
-            for lists in (self.levels, self._powers)
-        )
-        if not len(level):
-            return
-        step = len(level) // 400 + 1
-        sizes = level.min() * np.geomspace(0.5, 1e4, 15)
-        ratios = 1 + sizes[:, None] * (np.concatenate(peaks) / level)[::step]
-        evidence = (1 - 1 / ratios) @ (power / level)[::step] - np.log(ratios).sum(
-            axis=1
-        )
+        width = abs(pole.real) + 2 / max(each.span for each in self._spectra)
+        near = np.flatnonzero(abs(self._omega - pole.imag) < 40 * width)
+        peak = 1 / (1 + ((self._omega[near] - pole.imag) / width) ** 2)
+        sizes = level[near].min(initial=level.max()) * np.geomspace(0.5, 1e4, 15)
+        some = slice(None, None, len(near) // 400 + 1)
+        ratios = 1 + np.outer(sizes, peak[some] / level[near[some]])
+        power = np.concatenate(self._powers)[near[some]] / level[near[some]]
+        evidence = (1 - 1 / ratios) @ power - np.log(ratios).sum(axis=1)
         if evidence.max() > -np.log(FALSE_ALARM) / 2:
-            for own, near, peak in zip(self.levels, nears, peaks, strict=True):
-                own[near] += sizes[evidence.argmax()] * peak
+            level[near] += sizes[evidence.argmax()] * peak
             self.coloured = True
+
+    def level_at(self, omega: FloatArray) -> FloatArray:
+        """Return the stretches' mean level at some frequencies."""
+        pairs = zip(self._spectra, self.levels, strict=True)
+        return np.mean([np.interp(omega, s.omega, level) for s, level in pairs], axis=0)
 
     def cost(self, residuals: Sequence[ComplexArray]) -> float:
         """Return the sum of squares of some residuals, in units of this noise."""
@@ -253,10 +248,9 @@ def peak_levels(
 def _whitener(residual: ComplexArray, floor: float) -> FloatArray:
     n_lines, n_channels = residual.shape
     covariance = (residual.conj().T @ residual).real / n_lines
-    spread = np.sqrt(covariance.diagonal() + floor)
-    correlation = covariance / spread / spread[:, None]
-    np.fill_diagonal(correlation, 1.0)
-    values, vectors = np.linalg.eigh(correlation)
+    covariance += floor * np.eye(n_channels)
+    spread = np.sqrt(covariance.diagonal())
+    values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
     # Estimated correlations overstate how quiet the quietest direction is.
     values = np.maximum(values, 0) + (n_channels - 1) / (2 * n_lines)
     return vectors / np.sqrt(values) / spread[:, None]
@@ -271,10 +265,8 @@ def structured_power(residual: ComplexArray) -> FloatArray:
 
 def _log_medians(power: FloatArray, n_channels: int) -> FloatArray:
     """Return the logarithm of the noise's variance in blocks of lines."""
-    count = len(power) // _BLOCK
-    starts = np.linspace(0, len(power) - _BLOCK, count).astype(int)
-    blocks = np.sort(power[starts[:, None] + np.arange(_BLOCK)], axis=1)
-    medians = (blocks[:, _BLOCK // 2 - 1] + blocks[:, _BLOCK // 2]) / 2
+    starts = np.linspace(0, len(power) - _BLOCK, len(power) // _BLOCK).astype(int)
+    medians = np.median(power[starts[:, None] + np.arange(_BLOCK)], axis=1)
     typical = special.gammaincinv(n_channels, 0.5) / n_channels
     return np.log(medians / typical + 1e-300)
 

@@ -10,8 +10,10 @@ DerSimonian and Laird (1986). Meta-analysis in clinical trials. Controlled Clini
 Trials 7(3).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import mode as most_common
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
@@ -27,6 +29,7 @@ _BETWEEN_TESTS = Reach(0.03, 4)
 
 # A mode's estimate in each analysis that shows it, by the number of the analysis.
 Matches = dict[int, Estimate]
+_Estimate = TypeVar("_Estimate", bound=Estimate)
 
 
 def gather(estimates: Sequence[Sequence[Estimate]]) -> list[Matches]:
@@ -66,7 +69,7 @@ def disagree(modes: Sequence[Matches]) -> bool:
     return bool(verdicts) and np.mean(verdicts) >= 1 / 3
 
 
-def pool(mode: Matches) -> Estimate:
+def pool(mode: Mapping[int, _Estimate]) -> _Estimate:
     """Return the mean of a mode's estimates, with errors that count their scatter."""
     own = list(mode.values())
     values, variances = _polar(mode)
@@ -82,7 +85,8 @@ def pool(mode: Matches) -> Estimate:
         weights.sum(axis=0) ** -0.5,
     )
     _, sizes, shapes = np.linalg.svd([each.motion for each in own], full_matrices=False)
-    return Estimate(
+    return replace(
+        max(own, key=lambda each: each.energy),
         pole=radius * np.exp(1j * angle),
         radius_std=radius_std,
         angle_std=angle_std,
@@ -92,7 +96,7 @@ def pool(mode: Matches) -> Estimate:
     )
 
 
-def _polar(mode: Matches) -> tuple[FloatArray, FloatArray]:
+def _polar(mode: Mapping[int, Estimate]) -> tuple[FloatArray, FloatArray]:
     """Return the radius and angle of each estimate, and their variances."""
     values = np.array([(abs(e.pole), np.angle(e.pole)) for e in mode.values()])
     errors = np.array([(e.radius_std, e.angle_std) for e in mode.values()])

@@ -1,9 +1,8 @@
 """What a fit says about one stretch: its free motion, or its frequency response."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.polynomial import legendre
+from scipy.signal import freqz, lfilter
 
 from ..arrays import ComplexArray, FloatArray
 from .excitation import excited_lines
@@ -15,17 +14,10 @@ _GRID = 200  # frequencies at which a pulse's background is fitted
 _PULSE_DEGREE = 8  # follows a delay of a few samples between force and response
 
 
-class Transfer(NamedTuple):
-    """A frequency response: poles' terms, and a Legendre series over `band`.
-
-    The poles add ``Re(terms[k] * exp(poles[k] * t))`` to the impulse response. Both
-    arrays end in the axes (forces, channels). `power` is the forces' cross power.
-    """
-
-    terms: ComplexArray
-    background: ComplexArray
-    band: Band
-    power: FloatArray
+# A frequency response: the poles' terms, a Legendre series, the band of that series,
+# and the forces' cross power. Pole k adds ``Re(terms[k] * exp(poles[k] * t))`` to the
+# impulse response. The first two arrays end in the axes (forces, channels).
+Transfer = tuple[ComplexArray, ComplexArray, Band, FloatArray]
 
 
 def free_terms(
@@ -43,13 +35,6 @@ def free_terms(
     return amplitudes * (np.exp(exponent * lasting) * lasting)[:, None], offset
 
 
-def transfer_terms(fit: PoleFit, number: int, stretch: Stretch) -> Transfer:
-    """Return the frequency response of stretch `number`."""
-    if stretch.contact is not None:
-        return _pulse_transfer(fit, number, stretch, stretch.contact)
-    return spectral_transfer(fit, number)
-
-
 def spectral_transfer(fit: PoleFit, number: int) -> Transfer:
     """Return the response to a spectrum's forces, or without any, to a unit impulse."""
     spectrum = fit.spectra[number]
@@ -61,40 +46,40 @@ def spectral_transfer(fit: PoleFit, number: int) -> Transfer:
     )
     smooth = fit.weights[number][2 * len(fit.poles) :, inputs]
     forces = spectrum.inputs[:, inputs]
-    return Transfer(
-        terms=fit.amplitudes[number][:, inputs] * scale[:, None, None],
-        background=smooth[::2] + 1j * smooth[1::2],
-        band=(float(spectrum.omega[0]), float(spectrum.omega[-1])),
-        power=(forces.conj().T @ forces).real,
+    return (
+        fit.amplitudes[number][:, inputs] * scale[:, None, None],
+        smooth[::2] + 1j * smooth[1::2],
+        (spectrum.omega[0], spectrum.omega[-1]),
+        (forces.conj().T @ forces).real,
     )
 
 
-def _pulse_transfer(
-    fit: PoleFit, number: int, stretch: Stretch, contact: FloatArray
-) -> Transfer:
+def pulse_transfer(fit: PoleFit, number: int, stretch: Stretch) -> Transfer:
     """Divide the ring-down by the pulse, and fit the rest to the contact's rows."""
-    spectrum = fit.spectra[number]
-    force = contact[:, -1]
-    time = np.arange(len(force))
+    force = stretch.contact[:, -1]
     amplitudes, offset = free_terms(fit, number, stretch)
-    lasting = amplitudes.any(axis=1)
-    pushes = np.exp(-np.outer(fit.poles * lasting, time)) @ force
-    terms = amplitudes / pushes[:, None]
-
-    omega = np.linspace(spectrum.omega[0], spectrum.omega[-1], _GRID)
-    excited, _ = excited_lines(np.exp(-1j * np.outer(omega, time)) @ force[:, None])
-    omega = np.linspace(omega[excited][0], omega[excited][-1], _GRID)
     # What the modes leave lies within the contact, and in the fit's own background.
-    outputs = np.vstack([contact[:, :-1], stretch.outputs[: 4 * len(force)]]) - offset
-    every = np.arange(len(outputs))
-    impulse = (np.exp(np.outer(every, fit.poles * lasting)) @ terms).real
-    for j, column in enumerate(impulse.T):
-        outputs[:, j] -= np.convolve(column, force)[: len(outputs)]
-    kernel = np.exp(-1j * np.outer(omega, every))
+    rest = (
+        np.vstack([stretch.contact[:, :-1], stretch.outputs[: 4 * len(force)]]) - offset
+    )
+    time = np.arange(len(rest))
+    waves = np.exp(np.outer(time, fit.poles * amplitudes.any(axis=1)))
+    terms = amplitudes / (force @ (1 / waves[: len(force)]))[:, None]
+    rest -= lfilter(force, 1, (waves @ terms).real, axis=0)
+
+    omega = np.linspace(
+        fit.spectra[number].omega[0], fit.spectra[number].omega[-1], _GRID
+    )
+    excited, _ = excited_lines(freqz(force, worN=omega)[1][:, None])
+    omega = np.linspace(omega[excited][0], omega[excited][-1], _GRID)
     basis = legendre.legvander(np.linspace(-1, 1, _GRID), _PULSE_DEGREE)
-    design = basis * (kernel[:, : len(force)] @ force)[:, None]
-    background = np.linalg.lstsq(design, kernel @ outputs)[0]
-    band = (float(omega[0]), float(omega[-1]))
-    return Transfer(
-        terms[:, None], background[:, None], band, np.array([[force @ force]])
+    background = np.linalg.lstsq(
+        basis * freqz(force, worN=omega)[1][:, None],
+        np.exp(-1j * np.outer(omega, time)) @ rest,
+    )[0]
+    return (
+        terms[:, None],
+        background[:, None],
+        (omega[0], omega[-1]),
+        np.array([[force @ force]]),
     )

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import maximum_filter1d
 
 from ..arrays import ComplexArray, FloatArray
 from .fit import PoleFit
-from .noise import RESOLUTION
 from .shares import SLIGHT
 from .spectrum import LIFETIME, MAX_DEGREE, LineSpectrum, half_width, is_complex
 from .subspace import block_poles
@@ -43,52 +43,13 @@ def search(
     `start` holds poles to try first. A background of `degree` terms may grow; with 0
     there is none.
     """
-    empty = PoleFit.empty(spectra)
-    if not len(start):
-        k = int(np.argmax([len(each.lines) for each in spectra]))
-        start = block_poles(spectra[k], empty.noise.whitened[k])[: max(_room(empty), 0)]
-        power = np.sum(abs(empty.noise.whitened[k]) ** 2, axis=1)
-        energies = np.interp(start.imag, spectra[k].omega, power)
-        energies *= half_width(start, empty.span)
-        start = start[energies >= _leakage(empty) * energies.max(initial=0)]
-    return _completed(_pruned(fit_given(spectra, start, degree)), watch)
-
-
-def adapt(spectra: Sequence[LineSpectrum], other: PoleFit, degree: int) -> PoleFit:
-    """Return the fit to spectra that may be much like those of another fit."""
-    empty = PoleFit.empty(spectra)
-    if other.rough and _room(empty) > len(other.poles) + other.degree:
-        fit = empty.adopt(empty.solve(other.poles, degree and other.degree)).polished()
-    else:
-        degree = degree and max(other.degree, degree)
-        fit = _pruned(fit_given(spectra, other.poles, degree))
-    if fit.unexplained > 3 * other.unexplained + RESOLUTION:
-        return search(spectra, np.empty(0, dtype=np.complex128), min(degree, 2))
-    return _pruned(fit) if fit.rough else _completed(fit, unwatched)
-
-
-def fit_given(
-    spectra: Sequence[LineSpectrum], poles: ComplexArray, degree: int
-) -> PoleFit:
-    """Return the fit that starts from as many of `poles` as the spectra can hold."""
-    empty = PoleFit.empty(spectra)
-    poles = poles[: max(_room(empty) - degree, 0)]
-    if not len(poles) and not degree:
-        return empty
-    # A linear fit comes first, so that the refinement is weighted by the real noise.
-    fit = empty.adopt(empty.solve(poles, degree))
-    return fit.settled(fit.solution)
-
-
-def _completed(best: PoleFit, watch: Watch) -> PoleFit:
-    """Add poles for as long as that pays, then simplify and polish the fit."""
-    grown = best
+    start = start if len(start) else _starting_poles(PoleFit.empty(spectra))
+    best = grown = _pruned(fit_given(spectra, start, degree))
     failures = 0.0
     for _ in watch(range(_MAX_ROUNDS), "Search for poles"):
-        room = _room(grown)
-        if failures > _PATIENCE or room < 1 or grown.noise.negligible:
+        if failures > _PATIENCE or _room(grown) < 1 or grown.noise.negligible:
             continue  # the bar counts the rounds that weren't needed too
-        before, grown = grown, extended(grown, room)
+        before, grown = grown, extended(grown, MAX_POLES)
         pruned = _pruned(grown)
         advantage = _advantage(pruned, best)
         # A real structure's imperfections would take ever more poles.
@@ -97,6 +58,38 @@ def _completed(best: PoleFit, watch: Watch) -> PoleFit:
         if advantage > 0:
             best = grown = pruned
     return best.polished() if best.rough else _pruned(_simplified(best).polished())
+
+
+def _starting_poles(empty: PoleFit) -> ComplexArray:
+    """Return the poles that stand out in the longest spectrum, the clearest first."""
+    pairs = zip(empty.spectra, empty.noise.whitened, strict=True)
+    spectrum, outputs = max(pairs, key=lambda pair: len(pair[1]))
+    poles = block_poles(spectrum, outputs)
+    heights = np.interp(poles.imag, spectrum.omega, np.sum(abs(outputs) ** 2, axis=1))
+    energies = heights * half_width(poles, empty.span)
+    return poles[energies >= empty.leakage * energies.max(initial=0)]
+
+
+def adapt(spectra: Sequence[LineSpectrum], other: PoleFit, degree: int) -> PoleFit:
+    """Return the fit to spectra that may be much like those of another fit."""
+    empty = PoleFit.empty(spectra)
+    degree = degree and max(other.degree, degree)
+    if other.rough and _room(empty) > len(other.poles) + degree:
+        fit = empty.adopt(empty.solve(other.poles, degree)).polished()
+        if fit.unexplained < 3 * other.unexplained:
+            return _pruned(fit)
+    return search(spectra, other.poles[: 0 if other.rough else None], degree)
+
+
+def fit_given(
+    spectra: Sequence[LineSpectrum], poles: ComplexArray, degree: int
+) -> PoleFit:
+    """Return the fit that starts from as many of `poles` as the spectra can hold."""
+    empty = PoleFit.empty(spectra)
+    poles = poles[: max(_room(empty) - degree, 0)]
+    # A linear fit comes first, so that the refinement is weighted by the real noise.
+    fit = empty.adopt(empty.solve(poles, degree))
+    return fit.settled(fit.solution)
 
 
 def extended(fit: PoleFit, count: int) -> PoleFit:
@@ -118,23 +111,12 @@ def peaks(fit: PoleFit) -> ComplexArray:
     """
     # Halfway from what noise gives on average to the test that a pole must pass.
     bar = (fit.n_responses + fit.noise.threshold(2 + 2 * fit.n_responses)) / 2
-    omega = np.concatenate([each.omega for each in fit.spectra])
-    order = np.argsort(omega)
-    levels = np.concatenate(fit.noise.levels)[order]
-    found = []
-    for rate, grid, energy in _matches(fit):
-        padded = np.pad(energy, 1)
-        tops = np.flatnonzero((energy >= padded[:-2]) & (energy >= padded[2:]))
-        ratios = energy[tops] / np.interp(grid[tops], omega[order], levels) / bar
-        kept = ratios >= min(ratios.max(), 1)
-        found.append([rate + 1j * grid[tops][kept], energy[tops][kept], ratios[kept]])
-    poles, energies, ratios = (
-        np.concatenate(each) for each in zip(*found, strict=True)
-    )
+    poles, energies = map(np.concatenate, zip(*_matches(fit), strict=True))
+    open_ = energies > bar * fit.noise.level_at(poles.imag)
+    open_ |= (energies == energies.max()) & ~open_.any()
+    open_ &= energies >= fit.leakage * energies[open_].max()
     widths = half_width(poles, fit.span)
     chosen: list[int] = []
-    open_ = (ratios >= 1) if ratios.max() >= 1 else energies == energies.max()
-    open_ &= energies >= _leakage(fit) * energies[open_].max()
     while open_.any() and len(chosen) < MAX_POLES // 4:
         k = int(np.argmax(energies * open_))
         chosen.append(k)
@@ -146,8 +128,8 @@ def peaks(fit: PoleFit) -> ComplexArray:
     return poles[chosen].real + 1j * poles[chosen].imag.clip(margin, np.pi - margin)
 
 
-def _matches(fit: PoleFit) -> Iterator[tuple[float, FloatArray, FloatArray]]:
-    """Yield growth rates, with frequencies and the residual's energy at each pole."""
+def _matches(fit: PoleFit) -> Iterator[tuple[ComplexArray, FloatArray]]:
+    """Yield for some growth rates the poles and energies of the residual's peaks."""
     signals = []
     for spectrum, residual in zip(fit.spectra, fit.noise.whitened, strict=True):
         # Correlating with each input turns the residual into impulse responses.
@@ -172,15 +154,8 @@ def _matches(fit: PoleFit) -> Iterator[tuple[float, FloatArray, FloatArray]]:
             energy += np.sum(matched.real**2 + matched.imag**2, axis=0) / (own @ own)
         grid = np.linspace(0, np.pi, len(energy))
         inside = (grid >= low - grid[1]) & (grid <= high + grid[1])
-        yield rate, grid[inside], energy[inside]
-
-
-def _leakage(fit: PoleFit) -> float:
-    """Return the share of a missing pole's energy that gaps may scatter to any place.
-
-    Weaker poles must wait until the fit fills the gaps, or they would fit the holes.
-    """
-    return max(each.missing for each in fit.spectra) / 2
+        tops = inside & (energy == maximum_filter1d(energy * inside, 3))
+        yield rate + 1j * grid[tops], energy[tops]
 
 
 def _room(fit: PoleFit) -> int:
@@ -217,9 +192,8 @@ def _pruned(fit: PoleFit) -> PoleFit:
     bars = fit.bars
     while len(bars) and (worth := solution.gains / bars).min() < 1:
         # Of poles that stand in for each other, only the weakest may go at a time.
-        widths = half_width(solution.poles, fit.span)
         near = abs(solution.poles - solution.poles[:, None]) < 3 * (
-            widths + widths[:, None]
+            solution.widths + solution.widths[:, None]
         )
         kept = (worth >= 1) | (near & (worth < worth[:, None])).any(axis=1)
         solution = Solution(solution.cells, solution.poles[kept], solution.degree)
@@ -264,11 +238,6 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         yield 0, poles, degree - 2, 4
     if not len(poles):
         return
-    # A delay between force and response takes poles without a peak, or a background.
-    peakless = abs(poles.real) > np.minimum(poles.imag, np.pi - poles.imag)
-    peakless &= abs(poles.real) > 0.5
-    if degree and peakless.any():
-        yield 0, poles[~peakless], MAX_DEGREE, 2
     variances = solution.covariance.diagonal().reshape(-1, 2)
     errors = np.sqrt(variances[:, 0] + variances[:, 1] * is_complex(poles))
     distances = abs(poles - poles[:, None]) + np.diag(np.full(len(poles), np.inf))
@@ -277,15 +246,6 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
         # A pole that is needed is known far more closely than its neighbour is near.
         if errors[k] > 0.05 * distances[k].min():
             yield poles[k], np.delete(poles, k), degree, 2
-            j = distances[k].argmin()
-            if (
-                errors[j] > 0.2 * distances[k, j] and j > k
-            ):  # two may stand for one between
-                between = (poles[j] + poles[k]) / 2
-                yield poles[k], np.append(np.delete(poles, [j, k]), between), degree, 2
         if 0 < abs(poles[k].imag - edges[k]) < max(10 * errors[k], 0.1 / solution.span):
             real = np.append(np.delete(poles, k), complex(poles[k].real, edges[k]))
             yield poles[k], real, degree, 1
-        if 0 < poles[k].imag < -0.1 * poles[k].real:  # two plain decays, stuck together
-            decays = poles[k].real * np.array([0.5, 2])
-            yield poles[k], np.append(np.delete(poles, k), decays), degree, 1

@@ -11,6 +11,7 @@ from ..arrays import BoolArray, FloatArray
 from .linking import SAME_SHAPE, mac
 from .noise import FALSE_ALARM
 from .octaves import Octaves
+from .pooling import pool
 from .search import Watch, unwatched
 from .stochastic import PARTS, AmbientPole, octave_poles
 from .stretches import Band, Stretch
@@ -175,7 +176,7 @@ def _merge_split(poles: Sequence[AmbientPole]) -> list[AmbientPole]:
         return []
     count, labels = connected_components(_same_mode(poles), directed=False)
     return [
-        _merged([poles[k] for k in np.flatnonzero(labels == each)])
+        pool({k: pole for k, pole in enumerate(poles) if labels[k] == each})
         for each in range(count)
     ]
 
@@ -202,21 +203,3 @@ def _is_flank(pole: AmbientPole, peak: AmbientPole) -> bool:
     covers = abs(pole.pole.imag - peak.pole.imag) < -pole.pole.real
     broad = pole.damping > 3 * peak.damping
     return covers and broad and pole.energy < 0.1 * peak.energy
-
-
-def _merged(poles: list[AmbientPole]) -> AmbientPole:
-    """Return the mean of some poles by power, with their scatter in its errors."""
-    weights = np.array([each.energy for each in poles])
-    weights /= weights.sum()
-    strongest = poles[weights.argmax()]
-    figures = np.array([[abs(each.pole), np.angle(each.pole)] for each in poles])
-    errors = np.array([[each.radius_std, each.angle_std] for each in poles])
-    scatter = (figures - weights @ figures) ** 2 / max(len(poles) - 1, 1)
-    radius_std, angle_std = np.sqrt(weights @ (errors**2 + scatter))
-    return replace(
-        strongest,
-        pole=weights @ [each.pole for each in poles],
-        radius_std=radius_std,
-        angle_std=angle_std,
-        motion=strongest.motion / np.sqrt(weights.max()),
-    )

@@ -42,7 +42,9 @@ class LineSpectrum:
     ----------
     length : int
         Samples in the stretch, missing ones included.
-    lines : ndarray of shape (n_lines,)
+    lines, omega : ndarray of shape (n_lines,)
+        The number and the frequency of each line. A measured frequency response may
+        lie between the lines of the transform, and then has the nearest numbers.
     outputs : complex ndarray of shape (n_lines, n_channels)
     inputs : complex ndarray of shape (n_lines, n_inputs)
         The forces, and last a column of ones for the transient.
@@ -51,14 +53,10 @@ class LineSpectrum:
 
     length: int
     lines: IntArray
+    omega: FloatArray
     outputs: ComplexArray
     inputs: ComplexArray
     observed: BoolArray | None
-
-    @cached_property
-    def omega(self) -> FloatArray:
-        """The frequency of each line."""
-        return 2 * np.pi / self.length * self.lines
 
     @cached_property
     def span(self) -> int:
@@ -111,17 +109,14 @@ class LineSpectrum:
         each times each row of `inputs`. A row has the real and the imaginary part at
         each frequency in turn.
         """
-        plain = np.empty((len(poles) + degree, 2, *inputs.shape), dtype=np.complex128)
-        timed = np.empty_like(plain[: len(poles)])
+        plain = np.zeros((len(poles) + degree, 2, *inputs.shape), dtype=np.complex128)
+        timed = np.zeros_like(plain[: len(poles)])
         sinusoids(poles, omega, inputs, self.length, plain, timed)
         if degree:
             smooth = legendre.legvander(self._place(omega), degree - 1).T
-            plain[len(poles) :] = smooth[:, None, None] * np.array(
-                [inputs, 1j * inputs]
-            )
-        return plain.view(float).reshape(-1, 2 * len(omega)), timed.view(float).reshape(
-            -1, 2 * len(omega)
-        )
+            plain[len(poles) :] = smooth[:, None, None] * [inputs, 1j * inputs]
+        shape = -1, 2 * len(omega)
+        return plain.view(float).reshape(shape), timed.view(float).reshape(shape)
 
     def _place(self, omega: FloatArray) -> FloatArray:
         low = self.omega[0]
@@ -132,8 +127,13 @@ class LineSpectrum:
 
         `weights` multiply the rows of `terms`.
         """
-        flat = weights.reshape(len(weights), math.prod(weights.shape[1:]))
         count = 2 * len(poles)
+        if abs(self.omega * self.length / (2 * np.pi) - self.lines).max() > 1e-8:
+            terms, _ = self.terms(
+                poles, (len(weights) - count) // 2, self.omega, self.inputs.T
+            )
+            return np.tensordot(terms.view(np.complex128).T, weights, axes=1)
+        flat = weights.reshape(len(weights), math.prod(weights.shape[1:]))
         rows = synthesise(poles, flat[:count:2] + 1j * flat[1:count:2], self.length)
         response = transform(rows)[self.lines]
         if len(flat) > count:
@@ -182,30 +182,6 @@ class LineSpectrum:
         return fft.irfft(whole, self.length, axis=0, norm="ortho")
 
 
-@dataclass(frozen=True)
-class ResponseLines(LineSpectrum):
-    """Frequency responses, as the spectra of the ring-downs after a unit impulse.
-
-    Their `frequencies` need not be those of a Fourier transform; `lines` are the
-    nearest of those.
-    """
-
-    frequencies: FloatArray
-
-    @cached_property
-    def omega(self) -> FloatArray:
-        """The frequency of each line."""
-        return self.frequencies
-
-    def responses(self, poles: ComplexArray, weights: FloatArray) -> ComplexArray:
-        """Return the model's response, as (lines, 1, channels)."""
-        if np.allclose(self.omega * self.length / (2 * np.pi), self.lines, 0, 1e-8):
-            return super().responses(poles, weights)  # by FFT, which is faster
-        degree = len(weights) // 2 - len(poles)
-        terms, _ = self.terms(poles, degree, self.omega, self.inputs.T)
-        return np.tensordot(terms.view(np.complex128).T, weights, axes=1)
-
-
 def transform(rows: FloatArray) -> ComplexArray:
     """Return the spectrum of each column, in which white noise keeps its variance."""
     return fft.rfft(rows, axis=0, norm="ortho")
@@ -218,15 +194,13 @@ def peak_row(poles: ComplexArray, length: int) -> FloatArray:
 
 def synthesise(poles: ComplexArray, motion: ComplexArray, length: int) -> FloatArray:
     """Return the sum of ``Re(motion[k] * exp(poles[k] * t))``, from `peak_row`."""
-    grows = poles.real > 0
-    if grows.any():  # count those back from their peak
-        turned = motion[grows] * np.exp(1j * poles[grows].imag * (length - 1))[:, None]
-        rising = synthesise(-poles[grows], turned, length)[::-1]
-        return rising + synthesise(poles[~grows], motion[~grows], length)
-    # exp(s (a + b)) = exp(s a) exp(s b) takes 2 sqrt(n) exponentials instead of n.
-    fine = np.arange(math.isqrt(length))
+    # exp(s (a + b)) = exp(s a) exp(s b) takes 2 sqrt(n) exponentials instead of n. No
+    # pole may grow so far over b that the floor of exp(s a) would show.
+    growth = poles.real.max(initial=1e-9)
+    fine = np.arange(int(min(math.sqrt(length), -LEAST_EXPONENT / 2 / growth)))
     inner = _exp(np.outer(fine, poles))
-    outer = _exp(np.outer(np.arange(0, length, len(fine)), poles))
+    coarse = np.outer(np.arange(0, length, len(fine)), poles)
+    outer = _exp(coarse - poles.real * peak_row(poles, length))
     scaled = (inner[:, None] * motion.T).reshape(len(fine) * motion.shape[1], -1)
     rows = outer.conj().view(float) @ np.ascontiguousarray(scaled).view(float).T
     return rows.reshape(-1, motion.shape[1])[:length]
@@ -237,54 +211,40 @@ def sinusoids(
     poles: ComplexArray,
     omega: FloatArray,
     inputs: ComplexArray,
-    length: int,
+    n: int,
     plain: ComplexArray,
     timed: ComplexArray,
 ) -> None:
-    """Write each input times the spectra of ``Re(a exp(s t))`` and of t times that.
+    """Add each input times the spectra of ``Re(a exp(s t))`` and of t times that.
 
     `plain` and `timed` have the shape (poles, 2, inputs, frequencies), where the second
-    axis is a = 1 and a = i. Between the lines the spectra are interpolated smoothly.
+    axis is a = 1 and a = i. Between the lines of `n` samples, the spectra are
+    interpolated smoothly.
     """
-    n = float(length)
     delays = np.exp(-1j * omega)
-    sums = np.empty((2, 2, len(omega)), dtype=np.complex128)
-    for k in range(len(poles)):
-        start = max(poles[k].real, 0.0) * (n - 1)
-        first = math.exp(max(-start, LEAST_EXPONENT)) / math.sqrt(n)
-        for side in range(2):
-            pole = complex(poles[k].real, (1 - 2 * side) * poles[k].imag)
-            last = cmath.exp(
-                complex(max(pole.real * n - start, LEAST_EXPONENT), pole.imag * n)
-            )
-            last /= math.sqrt(n)
-            step = cmath.exp(pole)
+    for k, pole in enumerate(poles):
+        start = max(pole.real, 0.0) * (n - 1)
+        first = math.exp(max(-start, LEAST_EXPONENT)) / math.sqrt(4 * n)
+        end = math.exp(max(pole.real * n - start, LEAST_EXPONENT)) / math.sqrt(4 * n)
+        for sign in 1j, -1j:  # the pole, and its conjugate
+            last = end * cmath.exp(sign * pole.imag * n)
+            step = cmath.exp(pole.real + sign * pole.imag)
+            sine = sign if 0 < pole.imag < np.pi else 0j
             for j in range(len(omega)):
-                ratio = step * delays[j]
-                gap = 1 - ratio
+                gap = 1 - step * delays[j]
                 square = gap.real**2 + gap.imag**2
                 if square * n * n > 1e-8:
                     inverse = gap.conjugate() * (1 / square)
                     total = (first - last) * inverse
-                    moment = (ratio * total - n * last) * inverse
+                    moment = (total - n * last) * inverse - total
                 else:  # the geometric sum is 0 / 0 for a steady tone on a line
-                    half = (n - 1) / 2
-                    total = first * n * cmath.exp(-gap * half)
-                    moment = total * (half - gap * (n * n - 1) / 12)
-                sums[0, side, j] = total
-                sums[1, side, j] = moment
-        sine = 0.5j if 0 < poles[k].imag < np.pi else 0j
-        for i in range(len(inputs)):
-            for j in range(len(omega)):
-                cosine = 0.5 * inputs[i, j]
-                plain[k, 0, i, j] = (sums[0, 0, j] + sums[0, 1, j]) * cosine
-                timed[k, 0, i, j] = (sums[1, 0, j] + sums[1, 1, j]) * cosine
-                plain[k, 1, i, j] = (
-                    (sums[0, 0, j] - sums[0, 1, j]) * sine * inputs[i, j]
-                )
-                timed[k, 1, i, j] = (
-                    (sums[1, 0, j] - sums[1, 1, j]) * sine * inputs[i, j]
-                )
+                    total = first * n * cmath.exp(-gap * (n - 1) / 2)
+                    moment = total * (n - 1) / 2 * (1 - gap * (n + 1) / 6)
+                for i in range(len(inputs)):
+                    plain[k, 0, i, j] += total * inputs[i, j]
+                    plain[k, 1, i, j] += total * inputs[i, j] * sine
+                    timed[k, 0, i, j] += moment * inputs[i, j]
+                    timed[k, 1, i, j] += moment * inputs[i, j] * sine
 
 
 def is_complex(poles: ComplexArray) -> BoolArray:

@@ -13,10 +13,11 @@ from stochastic subspace identification.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import fft, linalg
+from scipy.signal import lfilter
+from scipy.signal.windows import tukey
 
 from ..arrays import ComplexArray, FloatArray, IntArray
 from ..hankel.gram import LagGram
@@ -81,8 +82,6 @@ def octave_poles(
     values = np.log(z) / band.step
     wanted = (low < abs(values)) & (abs(values) < high)
     wanted &= abs(values.real) < MAX_DAMPING * abs(values)
-    if not min_order:  # spare the many poles that are far below chance a closer look
-        wanted &= windows.shared(ahead, behind) > -np.expm1(-windows.chance / 2)
     poles = map(windows.measure, z[wanted], ahead.T[wanted], behind.T[wanted])
     return [pole for pole in poles if pole.damping < MAX_DAMPING]
 
@@ -136,6 +135,8 @@ class _Windows:
         self.lags = lags
         self.width = basis.shape[1]
         self.samples = band.samples @ basis
+        # Tapered, so that drift doesn't leak.
+        self.transform = fft.rfft(self.samples.T * tukey(len(self.samples), 0.2)).T
         spans = [span for span in band.spans if span.stop - span.start > 2 * lags]
         # The first sample of each window's future.
         self.now = np.concatenate(
@@ -173,13 +174,6 @@ class _Windows:
         oscillating = z.imag > 0
         dual = np.linalg.inv(vectors)[oscillating].T
         return z[oscillating], ahead @ dual, behind @ vectors[:, oscillating]
-
-    def shared(self, ahead: ComplexArray, behind: ComplexArray) -> FloatArray:
-        """Return the squared correlation between the two coordinates of each pole."""
-        size = len(ahead)
-        later = ahead.conj() * (self.moments[size : 2 * size, size : 2 * size] @ ahead)
-        earlier = behind.conj() * (self.moments[:size, :size] @ behind)
-        return np.asarray(1 / (later.sum(axis=0) * earlier.sum(axis=0)).real)
 
     def measure(
         self, z: complex, ahead: ComplexArray, behind: ComplexArray
@@ -331,18 +325,9 @@ class _Windows:
         valley = max(level[:_SIDE].min(), level[-_SIDE:].min(), 1e-300)
         return float(level[_SIDE] / (valley * (1 + 2 / np.sqrt(half_width))))
 
-    @cached_property
-    def transform(self) -> ComplexArray:
-        """The Fourier transform of the samples, tapered so that drift doesn't leak."""
-        from scipy.signal.windows import tukey  # slow to import
-
-        return fft.rfft(self.samples.T * tukey(len(self.samples), 0.2)).T
-
 
 def _narrowed(past: ComplexArray, z: complex, widths: float) -> ComplexArray:
     """Pass a coordinate through a filter that is `widths` times as wide as its peak."""
-    from scipy.signal import lfilter  # slow to import
-
     decay = widths * max(-np.log(abs(z)), 1 / len(past))
     return np.asarray(lfilter([1], [1, -np.exp(-decay - 1j * np.angle(z))], past))
 

@@ -1,6 +1,6 @@
 """The stretches of a record over which one motion runs on, and their spectra."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class Stretch:
     observed : bool ndarray of shape (length,)
     lead : int
         Samples from the hit to `start`, during which the motion is not yet free.
-    contact : ndarray of shape (lead, n_channels + 1), or None
-        The outputs and the force on those samples, if the hit was measured.
+    contact : ndarray of shape (lead, n_channels + 1)
+        The outputs and the force on those samples; empty unless the hit was measured.
     """
 
     recording: int
@@ -37,7 +37,7 @@ class Stretch:
     forces: FloatArray
     observed: BoolArray
     lead: int = 0
-    contact: FloatArray | None = None
+    contact: FloatArray = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.observed)
@@ -52,7 +52,7 @@ class Stretch:
             forces=self.forces[rows],
             observed=self.observed[rows],
         )
-        return replace(part, lead=lead, contact=None) if start else part
+        return replace(part, lead=lead, contact=np.empty(0)) if start else part
 
     def cut(self, bridge: float = 0) -> list["Stretch"]:
         """Return the parts between those gaps that are longer than `bridge` samples."""
@@ -75,8 +75,9 @@ class Stretch:
         inputs = np.column_stack([forces, np.ones(len(lines))])
         outputs = transform(self.outputs)[1:]
         observed = self.observed if gaps else None
+        omega = 2 * np.pi / len(self) * lines[kept]
         return LineSpectrum(
-            len(self), lines[kept], outputs[kept], inputs[kept], observed
+            len(self), lines[kept], omega, outputs[kept], inputs[kept], observed
         )
 
 
@@ -157,11 +158,8 @@ def whole_periods(stretch: Stretch) -> Stretch:
     return stretch.part(0, len(stretch) // period * period) if period else stretch
 
 
-def essential_channels(rows: FloatArray) -> FloatArray | None:
-    """Return basis rows for channels that repeat each other or outnumber the rows.
-
-    None means that the channels can stay as they are.
-    """
+def essential_channels(rows: FloatArray) -> FloatArray:
+    """Return basis rows for the channels: fewer if they repeat or are too many."""
     n_rows, n_channels = rows.shape
     _, values, basis = np.linalg.svd(np.linalg.qr(rows, "r"), full_matrices=False)
     kept = values > 1e-10 * values[0]
@@ -171,4 +169,4 @@ def essential_channels(rows: FloatArray) -> FloatArray | None:
         kept &= values > 1.5 * np.median(values)
         kept[:4] = values[:4] > 1e-10 * values[0]
         kept[most:] = False
-    return None if kept.sum() == n_channels else basis[kept]
+    return np.eye(n_channels) if kept.sum() == n_channels else basis[kept]

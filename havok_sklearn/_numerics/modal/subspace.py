@@ -31,30 +31,29 @@ def block_poles(spectrum: LineSpectrum, outputs: ComplexArray) -> ComplexArray:
     if count < 3:
         return np.empty(0, dtype=np.complex128)
     # Blocks overlap by a third, and each answers for the lines nearest to its middle.
-    starts = np.linspace(0, n_lines - size, -(-3 * (n_lines - size) // (2 * size)) + 1)
-    starts = starts.astype(int)
-    ends = spectrum.omega[[starts, starts + size - 1]]
-    middles = ends.mean(axis=0)
-    halves = ends[1] - middles
-    borders = np.r_[0, (middles[1:] + middles[:-1]) / 2, np.pi]
-    rounding = 1e-17 * np.sum(abs(outputs) ** 2) + 1e-300
+    n_blocks = -(-3 * (n_lines - size) // (2 * size)) + 1
+    lines = np.add.outer(
+        np.linspace(0, n_lines - size, n_blocks).astype(int), range(size)
+    )
+    middles = spectrum.omega[lines[:, [0, -1]]].mean(axis=1)
+    batches = np.array_split(lines, n_blocks // _BATCH + 1)
+    grams, factors = np.hstack([_grams(spectrum, outputs, b, count) for b in batches])
+    values = np.linalg.eigvalsh(grams)
+    rounding = 1e-14 * values[:, -1:] + 1e-17 * np.sum(abs(outputs) ** 2) + 1e-300
+    values /= np.maximum(values[:, [count // 4]], rounding)
+    orders = np.sum(values > _STANDS_OUT, axis=1).clip(max=2 * count // 3)
 
-    found = []
-    for first in range(0, len(starts), _BATCH):
-        lines = starts[first : first + _BATCH, None] + np.arange(size)
-        grams, factors = _grams(spectrum, outputs, lines, count)
-        values = np.linalg.eigvalsh(grams)
-        floor = np.maximum(values[:, count // 4], 1e-14 * values[:, -1] + rounding)
-        orders = np.sum(values > _STANDS_OUT * floor[:, None], axis=1)
-        for j in np.flatnonzero(orders):
-            k = first + j
-            roots = _roots(grams[j], factors[j], min(orders[j], 2 * count // 3))
-            roots = roots[(abs(roots.imag) < 0.5) & (abs(roots.real) < 1.1)]
-            poles = 1j * (middles[k] + halves[k] * roots)
-            own = (borders[k] < poles.imag) & (poles.imag < borders[k + 1])
-            found += [(values[j, -1] / floor[j], pole) for pole in poles[own]]
-    found.sort(key=lambda pair: -pair[0])
-    return np.array([pole for _, pole in found], dtype=np.complex128)
+    found: list[complex] = []
+    for k in np.argsort(-values[:, -1])[: np.count_nonzero(orders)]:
+        # The x_k follow from x T_j = (T_(j+1) + T_(j-1)) / 2.
+        series = factors[k] @ np.linalg.eigh(grams[k])[1][:, -orders[k] :]
+        shifted = (series[1:] + np.vstack([series[1:2], series[:-2]])) / 2
+        roots = np.linalg.eigvals(np.linalg.lstsq(series[:-1], shifted)[0])
+        roots = roots[(abs(roots.imag) < 0.5) & (abs(roots.real) < 1.1)]
+        poles = 1j * (middles[k] + (spectrum.omega[lines[k, -1]] - middles[k]) * roots)
+        nearest = abs(poles.imag[:, None] - middles).argmin(axis=1)
+        found.extend(poles[(nearest == k) & (poles.imag > 0) & (poles.imag < np.pi)])
+    return np.array(found, dtype=np.complex128)
 
 
 def _grams(
@@ -77,10 +76,3 @@ def _grams(
         rows -= rows @ smooth.conj() @ smooth.mT
         grams += rows @ rows.conj().mT
     return grams, np.broadcast_to(factors[:, :count, :count].mT, grams.shape)
-
-
-def _roots(gram: ComplexArray, factor: FloatArray, order: int) -> ComplexArray:
-    """Return the x_k, from ``x T_j = (T_(j+1) + T_(j-1)) / 2``."""
-    series = factor @ np.linalg.eigh(gram)[1][:, -order:]
-    shifted = (series[1:] + np.vstack([series[1:2], series[:-2]])) / 2
-    return np.linalg.eigvals(np.linalg.lstsq(series[:-1], shifted)[0]).astype(complex)

@@ -76,6 +76,13 @@ def average(
     widths = np.maximum(cell * distance, 1e-9)
     counted = np.cumsum(np.minimum(np.diff(omega, prepend=0) / widths, 1))
     starts = np.flatnonzero(np.diff(np.floor(counted + 1e-6), prepend=-1))
+    # A force that keeps its phase over a cell, as a sweep does at its ends, is nearly
+    # the transient's input. The response's slope would pass for their difference.
+    forces, counts = spectrum.inputs[:, :-1], np.diff(starts, append=len(omega))
+    steady = 4 * abs(np.add.reduceat(forces, starts)) ** 2 > counts[
+        :, None
+    ] * np.add.reduceat(abs(forces) ** 2, starts)
+    starts = np.union1d(starts, np.flatnonzero(steady.any(axis=1).repeat(counts)))
 
     weighted = spectrum.inputs.conj() / level[:, None]
     gram = np.add.reduceat(weighted[:, :, None] * spectrum.inputs[:, None], starts)
@@ -114,7 +121,7 @@ class Projection:
             self._columns = first @ self._columns
             gram = self._columns @ self._columns.T
             gram[np.diag_indices_from(gram)] += 1e-8  # dependent terms fade out
-            self._factor = _inverse_root(gram, 0)
+            self._factor = _inverse_root(gram, 1e-15)
             self._to_basis = self._factor @ first
         self.residual = cells.outputs.view(float)
         coordinates = np.zeros((len(self.residual), len(gram)))
@@ -153,18 +160,10 @@ class Projection:
             gram = tangents @ tangents.T
         else:
             gram = tangents @ tangents.T - inside @ inside.T
-        matrix = np.zeros((2 * count, 2 * count))
-        for a in range(size):  # this way, the cost hardly grows with the channels
-            pairs = (
-                mix[:, :, a].reshape(2 * count, -1)
-                @ mix.reshape(2 * count * size, -1).T
-            )
-            pairs = pairs.reshape(count, 2, count, 2, size)
-            rows = gram[a::size].reshape(count, 1, count, 1, size)
-            matrix += ((pairs * rows).reshape(-1, size) @ np.ones(size)).reshape(
-                matrix.shape
-            )
-        return matrix, gradient
+        # Summed over the channels first, so that the cost hardly grows with them.
+        pairs = np.tensordot(mix, mix, (3, 3))
+        matrix = np.einsum("kialjb,kalb->kilj", pairs, gram.reshape((count, size) * 2))
+        return matrix.reshape(2 * count, -1), gradient
 
 
 class Solution:
@@ -176,13 +175,10 @@ class Solution:
         self.cells = cells
         self.poles = poles
         self.degree = degree
+        self.span = max(each.spectrum.span for each in cells)
+        self.widths = half_width(poles, self.span)
         self.projections = [Projection(each, poles, degree) for each in cells]
         self.cost = sum(float(np.sum(each.residual**2)) for each in self.projections)
-
-    @property
-    def span(self) -> int:
-        """The longest span of a stretch."""
-        return max(each.spectrum.span for each in self.cells)
 
     @cached_property
     def clusters(self) -> list[IntArray]:
@@ -192,11 +188,10 @@ class Solution:
         """
         if len(self.poles) <= FEW_POLES:
             return [np.arange(len(self.poles))]
-        widths = half_width(self.poles, self.span)
         near = abs(self.poles.imag - self.poles.imag[:, None]) < 4 * (
-            widths + widths[:, None]
+            self.widths + self.widths[:, None]
         )
-        alike = abs(np.log10(widths / widths[:, None])) < 1
+        alike = abs(np.log10(self.widths / self.widths[:, None])) < 1
         count, labels = connected_components(near & alike, directed=False)
         return [np.flatnonzero(labels == label) for label in range(count)]
 
@@ -208,7 +203,7 @@ class Solution:
         if np.array_equal(members, np.arange(len(self.poles))):
             return self
         poles = self.poles[members]
-        reach = 15 * half_width(poles, self.span)
+        reach = 15 * self.widths[members]
         edges = np.min(poles.imag - reach), np.max(poles.imag + reach)
         cells = []
         for each, projection in zip(self.cells, self.projections, strict=True):
@@ -218,7 +213,8 @@ class Solution:
             local = Cells(
                 each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
             )
-            cells.append(local.plus(poles, projection.weights[term_rows(members)]))
+            terms = (2 * members[:, None] + np.arange(2)).ravel()  # cosine and sine
+            cells.append(local.plus(poles, projection.weights[terms]))
         return Solution(cells, poles, degree)
 
     @cached_property
@@ -242,41 +238,27 @@ class Solution:
         return factor.T @ factor / 2
 
     @cached_property
-    def limit(self) -> FloatArray:
-        """The longest step of each part of a pole: the half width of its peak."""
-        return np.repeat(half_width(self.poles, self.span), 2)
-
-    @cached_property
     def step(self) -> tuple[FloatArray, FloatArray, float]:
-        """J'J and J'r for a step within `limit`, and the fall in cost it promises.
+        """J'J and J'r for a step, and the fall in cost that it promises.
 
-        Only the parts that overshoot are held back. So a pole that the data hardly
-        holds doesn't spoil the step of all the others.
+        Each part of a pole is damped so that it moves by about its half width at most.
+        So a pole that the data hardly holds doesn't spoil the step of all the others.
         """
         matrix, gradient = (each.sum(axis=0) for each in self.normal_equations)
-        for _ in range(3):
-            factor = _inverse_root(matrix, 1e-12)
-            step = factor.T @ (factor @ gradient)
-            excess = np.maximum(abs(step) / self.limit - 1, 0)
-            if not excess.any():
-                break
-            matrix = matrix + np.diag(excess / np.sum(factor**2, axis=0))
         # The imaginary part of a real pole has no curvature, and no gradient.
-        return matrix + np.diag(matrix.diagonal() <= 0), gradient, step @ gradient
+        damping = abs(gradient) / self.widths.repeat(2) + (matrix.diagonal() <= 0)
+        matrix = matrix + np.diag(damping)
+        return matrix, gradient, np.sum((_inverse_root(matrix, 1e-12) @ gradient) ** 2)
 
     def moved(self, step: FloatArray) -> "Solution":
         """Return the solution after a step of the poles' parts."""
-        poles = self.poles + step.clip(-self.limit, self.limit).view(np.complex128)
+        limit = self.widths.repeat(2)
+        poles = self.poles + step.clip(-limit, limit).view(np.complex128)
         growth = poles.real.clip(-FASTEST_DECAY, FASTEST_DECAY)
         # Negative frequencies and those above Nyquist are aliases.
         folded = abs(np.angle(np.exp(1j * poles.imag)))
         folded = np.where(is_complex(self.poles), folded, self.poles.imag)
         return Solution(self.cells, growth + 1j * folded, self.degree)
-
-
-def term_rows(members: IntArray) -> IntArray:
-    """Return the places of some poles' terms: each one's cosine, and then its sine."""
-    return (2 * members[:, None] + np.arange(2)).ravel()
 
 
 def refine(
@@ -288,9 +270,8 @@ def refine(
 ) -> tuple[Solution, bool]:
     """Move the poles toward the least cost, and tell whether they have arrived.
 
-    The poles stay
-    where the cells resolve them. The steps end once one promises less than `tolerance`,
-    or so little that the cost `goal` is out of reach.
+    The poles stay where the cells resolve them. The steps end once one promises less
+    than `tolerance`, or so little that the cost `goal` is out of reach.
     """
     origin = solution.poles
     if not len(origin):
@@ -341,7 +322,6 @@ def _inverse_root(gram: FloatArray, ridge: float) -> FloatArray:
     scale = np.sqrt(abs(gram.diagonal()))
     scale[scale == 0] = 1
     scaled = gram / scale / scale[:, None]
-    ridge = max(ridge, 1e-15)
     while True:
         np.fill_diagonal(scaled, 1 + ridge)
         factor, failed = lapack.dpotrf(scaled, lower=True)
