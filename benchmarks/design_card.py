@@ -164,9 +164,9 @@ def two_masses() -> dict[str, float]:
     return {k: misfit(m.forecast(AHEAD), clean[FITTED:]) for k, m in models.items()}
 
 
-def robot() -> list[Any] | None:
+def robot(name: str = "robot_excited") -> list[Any] | None:
     """Tune the steps on a real arm, and return their error over persistence's."""
-    path = recording("robot_excited.csv")
+    path = recording(f"{name}.csv")
     if path is None:
         return None
     log = pd.read_csv(path, index_col=0).reset_index(drop=True)
@@ -281,7 +281,8 @@ def main() -> None:
         print_table(header, search_rows(table))
     if "forecasts" in parts:
         print_table(["two masses", "error"], two_masses().items())
-        print_table(["robot", "q1", "q2", "dq1", "dq2"], filter(None, [robot()]))
+        arms = [robot(name) for name in ("robot_sines", "robot_excited")]
+        print_table(["robot", "q1", "q2", "dq1", "dq2"], filter(None, arms))
     if "joins" in parts:
         print_table(["records", "count", "with a boundary"], joins())
     if "speed" in parts:
