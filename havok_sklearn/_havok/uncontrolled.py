@@ -60,7 +60,7 @@ def choose_free(proposals: Proposals) -> Choice:
     history = window_span(max(longest, run.n_delays if run else 1), request.lag)
     search = proposals.new_search(
         data.with_segments(run.filled())
-        if run and run.bridges_gaps
+        if run and run.rank and run.bridges_gaps
         else proposals.data,
         history=history,
         n_rows=_SHORT_EXCERPT,

@@ -74,10 +74,10 @@ class Autoregression:
         taps = self.taps(place, backward=backward)
         rest = np.correlate(x[:, self.columns[place]] - self._mean[place], taps)
         gains = (self._gains[place] @ taps).reshape(-1, self.lags + 1)
-        units = self._unit[place] / self._input_unit
-        for k, control in enumerate(self.controls if np.isfinite(units).all() else []):
+        unit = self._unit[place]  # infinite for a constant
+        for k, control in enumerate(self.controls if unit < np.inf else []):
             pushes = x[:, control] - self._input_mean[k]
-            rest -= np.correlate(pushes, units[k] * gains[k])
+            rest -= np.correlate(pushes, unit / self._input_unit[k] * gains[k])
         return rest
 
     def _windows(self, columns: list[int]) -> tuple[FloatArray, FloatArray, FloatArray]:

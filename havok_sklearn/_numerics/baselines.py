@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 from scipy.stats import rankdata
 
-from .arrays import FloatArray, IntArray
+from .arrays import FloatArray, IntArray, unit_range
 from .hankel.gram import LagGram
 from .hankel.matrix import Hankel
 from .jit import compiled
@@ -115,7 +115,7 @@ def find_period(data: FitData, lags: IntArray) -> int:
     is replaced by its rank. The biased estimate prefers a season to its multiples.
     """
     x = np.vstack(data.segments)[:, data.states]
-    x = (x - x.mean(axis=0)) / (np.ptp(x, axis=0) + 1e-300)
+    x = unit_range(x)
     memory = np.sum(x[1:] * x[:-1], axis=0) / (np.sum(x**2, axis=0) + 1e-300)
     ranks = rankdata(x[1:] - memory * x[:-1], axis=0) - len(x) / 2
     spectra = fft.rfft(ranks, 2 * (len(x) + lags.max(initial=0)), axis=0)

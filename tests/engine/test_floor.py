@@ -255,3 +255,34 @@ def test_a_real_arm_under_tight_control_gets_no_spurious_growth(recording):
         model = HAVOKModel(controls=[4, 5]).fit(log)
     # An arm that falls over takes some hundred rows to do so.
     assert model.eigenvalues_.real.max() < 0.02
+
+
+def test_a_dead_channel_does_not_hide_a_season():
+    season = np.tile([3.0, -1, 0, 5, -2, 1], 16)
+    X = np.c_[season + rng(0).normal(0, 0.1, 96), np.full(96, 0.101)]
+    model = HAVOKModel(24, baseline="season").fit(X)
+    assert_allclose(model.forecast(6), np.c_[season[:6], X[:6, 1]], atol=0.25)
+
+
+def test_a_dead_state_beside_a_dead_control_is_forecast_as_its_level():
+    X = np.c_[np.zeros(200), rng(0).normal(size=200), np.full(200, 10.0)]
+    with pytest.warns(FitWarning):
+        model = HAVOKModel(controls=[2]).fit(X)
+    assert_allclose(model.forecast(3)[:, 0], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_is_not_judged_on_rows_that_fill_its_gaps(seed):
+    x = rng(seed).normal(size=230)
+    x[30::31] = np.nan
+    table = quietly(lambda: HAVOKModel().fit(x))[0].selection_
+    judged = (table["test"] == "forecast") & np.isfinite(table["error"])
+    assert table["param_n_delays"][judged].max() <= 30
+
+
+@pytest.mark.parametrize("n_rows", range(12, 22))
+def test_a_state_that_moves_only_in_its_last_row_has_a_ridge_model(n_rows):
+    X = np.c_[np.full(n_rows, 1.1), rng(0).normal(size=n_rows)]
+    X[-1, 0] += 0.003
+    model, _ = quietly(lambda: HAVOKModel(1, controls=[1], baseline="ridge").fit(X))
+    assert_allclose(model.predict(X[:-1]), 1.1, atol=0.01)

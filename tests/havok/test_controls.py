@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from havok_sklearn import HAVOKModel
+from havok_sklearn._numerics.havok.subspace import _observability
 from havok_sklearn.datasets import make_two_mass_oscillator
 from havok_sklearn.exceptions import FitWarning
 
@@ -132,3 +133,11 @@ def test_a_nearly_linear_plant_keeps_its_own_order_against_the_ridge():
     plant = make_two_mass_oscillator(dt=0.2, damping_ratio=0.1, force=force, **settings)
     model = HAVOKModel(dt=0.2, controls=[2]).fit(np.c_[plant.data, force])
     assert poles_error(model, plant).max() < 0.01
+
+
+def test_the_powers_of_a_model_with_nearly_parallel_modes_keep_their_digits():
+    denominator = np.poly(np.linspace(0.5, 0.99, 8))
+    companion = np.vstack([np.eye(7, 8, 1), -denominator[:0:-1]])
+    impulse = signal.lfilter([1], denominator, np.eye(1, 600)[0])
+    powers = _observability(companion, np.eye(8)[-1:], 600)
+    assert_allclose(powers[:, 0, -1], impulse, rtol=1e-6)

@@ -49,7 +49,9 @@ class PredictorSVD:
         self.weights = weights.reshape(q * n, -1)
         past = self.moments[:-c, :-c]
         squares, vectors = np.linalg.eigh(self.weights @ past @ self.weights.T)
-        spreads = np.sqrt(np.maximum(squares[::-1], DEPTH**2 * (squares[-1] or 1.0)))
+        # The squares of a state that rests are rounding error, of either sign.
+        largest = squares[-1] if squares[-1] > DEPTH**2 else 1.0
+        spreads = np.sqrt(np.maximum(squares[::-1], DEPTH**2 * largest))
         values = spreads * np.sqrt(hankel.n_rows)
         self.spectrum = Spectrum(values, vectors.T[::-1], 0.0, q * n, 0.5)
         self.unexplained = DEPTH

@@ -225,10 +225,9 @@ def _range(matrix: FloatArray, floor: float) -> FloatArray:
 
 def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray:
     """Return ``C @ square**k`` for k below `length`."""
-    powers, jump = C[np.newaxis], square
-    while len(powers) < length:
-        powers, jump = np.concatenate([powers, powers @ jump]), jump @ jump
-    return powers[:length]
+    # Step by step: repeated squaring loses all digits if the modes are nearly parallel.
+    later = run(square.T, C, np.zeros((len(C), length, len(square))))
+    return np.concatenate([C[np.newaxis], later.swapaxes(0, 1)])[:length]
 
 
 def _convolve(signals: FloatArray, impulse: FloatArray) -> FloatArray:
