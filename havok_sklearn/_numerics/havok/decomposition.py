@@ -122,7 +122,8 @@ class Decomposition:
         """Return the median of all singular values."""
         if isinstance(self.svd, HankelSVD):
             return self.svd.median()
-        return float(np.median(self.svd.spectrum.values))
+        spectrum = self.svd.spectrum
+        return float(np.median(spectrum.values)) if spectrum.size else 0.0
 
     def most_rank(self, reach: int = 1) -> int:
         """Return the highest rank that leaves as many equations as unknowns."""
