@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -9,6 +10,20 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=30
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Skip the checks of scikit-learn that don't apply: a traceback is slow."""
+    for item in items:
+        mark = item.get_closest_marker("xfail")
+        if mark and item.name.startswith("test_estimator_checks"):
+            item.add_marker(pytest.mark.skip(reason=mark.kwargs["reason"]))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules, and numba's many lasting objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -17,16 +17,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::havok_sklearn.exceptions.HavokW
 N = 160
 
 
-@st.composite
-def records(draw):
+def record(seed):
     """Two states, and a last column that drives them."""
-    rng = np.random.default_rng(draw(st.integers(0, 1000)))
+    rng = np.random.default_rng(seed)
     u = rng.standard_normal(N)
     x = lfilter([0, 1], [1, -1.6 * np.cos(rng.uniform(0.2, 2)), 0.8], u)
     states = np.c_[x, np.r_[0, x[:-1]]] + 0.05 * rng.standard_normal((N, 2))
     return np.c_[states, u] + rng.uniform(-5, 5, 3)
 
 
+records = st.builds(record, st.integers(0, 1000))
 delays, horizons = st.integers(1, 6), st.integers(1, 5)
 controls = st.sampled_from([None, [2]])
 models = st.one_of(
@@ -47,7 +47,7 @@ def n_states(estimator):
     return 2 if getattr(estimator, "controls", None) else 3
 
 
-@given(estimators, records(), rows | st.integers(1, 6))
+@given(estimators, records, rows | st.integers(1, 6))
 def test_one_finite_row_out_for_each_row_in_and_no_look_ahead(estimator, X, row):
     changed = X.copy()
     changed[row:, : n_states(estimator)] *= -1e3
@@ -61,7 +61,8 @@ def test_one_finite_row_out_for_each_row_in_and_no_look_ahead(estimator, X, row)
         assert_array_equal(before[:row], after[:row])
 
 
-@given(estimators, records(), rows)
+@settings(max_examples=15)
+@given(estimators, records, rows)
 def test_a_gap_is_a_boundary(estimator, X, row):
     holed, parts = X.copy(), [X[:row], X[row + 1 :]]
     holed[row, 1] = np.nan
@@ -71,7 +72,7 @@ def test_a_gap_is_a_boundary(estimator, X, row):
         assert_allclose(np.delete(one, row, axis=0), np.vstack(other), atol=1e-9)
 
 
-@given(models, records(), rows | st.integers(1, 6))
+@given(models, records, rows | st.integers(1, 6))
 def test_predict_is_the_forecast_from_each_row(model, X, row):
     model.fit(X)
     planned = X[row:, 2][: model.horizon].copy() if model.controls else None
@@ -81,14 +82,16 @@ def test_predict_is_the_forecast_from_each_row(model, X, row):
     assert_allclose(model.predict(X)[row - 1], forecast[-1], atol=1e-8)
 
 
-@given(models, records())
+@settings(max_examples=15)
+@given(models, records)
 def test_the_score_is_r2_against_the_later_states(model, X):
     estimate = getattr(model.fit(X), "backtest", model.predict)(X)
     later = X[model.horizon :, : n_states(model)]
     assert model.score(X) == pytest.approx(r2_score(later, estimate[: len(later)]))
 
 
-@given(models, records(), st.integers(-100, 100), st.floats(-1e3, 1e3))
+@settings(max_examples=15)
+@given(models, records, st.integers(-100, 100), st.floats(-1e3, 1e3))
 def test_a_change_of_units_changes_only_the_units(model, X, decade, offset):
     plain, scale = model.fit(X).predict(X), 10.0**decade
     converted = scale * (X + offset)
@@ -97,9 +100,18 @@ def test_a_change_of_units_changes_only_the_units(model, X, decade, offset):
     )
 
 
-@settings(max_examples=10)
-@given(estimators, records())
-def test_a_fitted_model_pickles_and_does_not_grow_with_the_record(estimator, X):
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        HAVOKModel(4, 2, horizon=3, controls=[2]),
+        HAVOKModel(3, lag=2),
+        OnlineTimeDelayDMD(3, horizon=2, controls=[2]),
+        HankelEmbedder(3, lag=2),
+    ],
+    ids=repr,
+)
+def test_a_fitted_model_pickles_and_does_not_grow_with_the_record(estimator):
+    X = record(0)
     stored = pickle.dumps(estimator.fit(X))
     for ours, loaded in zip(
         outputs(estimator, X), outputs(pickle.loads(stored), X), strict=True

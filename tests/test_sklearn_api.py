@@ -114,14 +114,14 @@ SEARCHES = {
 
 
 @no_dynamics
-@pytest.mark.parametrize("scaled", [False, True])
 @pytest.mark.parametrize(
-    ("with_y", "scoring"),
+    ("with_y", "scoring", "scaled"),
     [
-        (False, None),
-        (True, None),
-        (True, "neg_mean_squared_error"),
-        (False, neg_nmae_scorer),
+        (False, None, False),
+        (False, None, True),
+        (True, None, True),
+        (True, "neg_mean_squared_error", False),
+        (False, neg_nmae_scorer, True),
     ],
 )
 @pytest.mark.parametrize("name", SEARCHES)

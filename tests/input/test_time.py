@@ -2,13 +2,12 @@
 
 import pickle
 from itertools import product
+from random import Random
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_series_equal
 from sklearn.base import clone
@@ -127,60 +126,44 @@ class TestCalendars:
 
 FIXED = ["250us", "10ms", "s", "15min", "h", "36h"]
 CALENDARS = [
-    *[
-        "D",
-        "3D",
-        "bh",
-        "B",
-        "2B",
-        "W",
-        "2W-WED",
-        "SMS",
-        "SME",
-        "MS",
-        "ME",
-        "2MS",
-        "BMS",
-        "BME",
-    ],
-    *["QS", "QE-NOV", "BQS", "YS", "YE-JUN", "BYE", "WOM-2TUE", "LWOM-FRI"],
-    pd.DateOffset(months=1),
+    *["D", "3D", "bh", "B", "2B", "W", "2W-WED", "SMS", "SME", "MS", "ME", "2MS"],
+    *["BMS", "BME", "QS", "QE-NOV", "BQS", "YS", "YE-JUN", "BYE", "WOM-2TUE"],
+    *["LWOM-FRI", pd.DateOffset(months=1)],
 ]
 PERIODS = ["s", "15min", "h", "D", "W", "M", "2M", "Q", "Q-FEB", "Y"]
 ZONES = [None, "UTC", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe"]
 N = 70
 
 
-@st.composite
-def indexes(draw):
-    """An index of N rows without holes, of any frequency, zone, unit and back end."""
+KINDS = [
+    *product(["dates"], FIXED + CALENDARS),
+    *product(["durations"], FIXED),
+    *product(["periods"], PERIODS),
+    *product(["numbers"], ["int64", "uint32", "Int64", "int64[pyarrow]", "float64"]),
+]
+every_kind = pytest.mark.parametrize(("kind", "freq"), KINDS, ids=str)
+
+
+def random_index(kind, freq, rng):
+    """Return N rows without holes, of a random start, zone, unit and back end."""
     start = pd.Timestamp("2015-01-01") + pd.DateOffset(
-        months=draw(st.integers(0, 60)),
-        days=draw(st.integers(0, 27)),
-        hours=draw(st.sampled_from([0, 9])),
+        months=rng.randint(0, 60), days=rng.randint(0, 27), hours=rng.choice([0, 9])
     )
-    kind = draw(st.sampled_from(["dates"] * 5 + ["periods", "durations", "numbers"]))
     if kind == "periods":
-        return pd.period_range(start, periods=N, freq=draw(st.sampled_from(PERIODS)))
+        return pd.period_range(start, periods=N, freq=freq)
     if kind == "numbers":
-        dtype = draw(
-            st.sampled_from(["int64", "uint32", "Int64", "int64[pyarrow]", "float64"])
-        )
-        return pd.Index(1000 + T[:N] * draw(st.sampled_from([1, 8])), dtype, name="k")
-    freq = draw(st.sampled_from(FIXED + CALENDARS * (kind == "dates")))
+        return pd.Index(1000 + T[:N] * rng.choice([1, 8]), freq, name="k")
     units = ["ns", "us"] + ["ms"] * (freq != "250us") + ["s"] * (freq not in FIXED[:2])
-    unit = draw(st.sampled_from(units))
+    unit = rng.choice(units)
     if kind == "dates":
-        zone = draw(st.sampled_from(ZONES))
+        zone = rng.choice(ZONES)
         index = pd.date_range(start, periods=N, freq=freq, tz=zone, unit=unit, name="t")
         arrow = pa.timestamp(unit, zone)
     else:
         index = pd.timedelta_range(0, periods=N, freq=freq, unit=unit)
         arrow = pa.duration(unit)
-    held = draw(st.sampled_from(["declared", "bare", "arrow"]))
-    if held == "arrow":
-        return index.astype(pd.ArrowDtype(arrow))
-    return index if held == "declared" else type(index)(index, freq=None)
+    bare = type(index)(index, freq=None)
+    return rng.choice([index, bare, index.astype(pd.ArrowDtype(arrow))])
 
 
 def with_holes(index, holes):
@@ -190,29 +173,24 @@ def with_holes(index, holes):
     return frame[kept] if holes else frame, np.where(kept[:, None], frame, np.nan)
 
 
-@settings(max_examples=150, phases=[Phase.generate])
-@given(indexes(), st.sets(st.integers(1, N - 12), max_size=3), st.booleans())
-def test_any_index_gives_the_arrays_values_and_its_own_continuation(
-    index, holes, online
-):
-    frame, array = with_holes(index, holes)
-    model = OnlineTimeDelayDMD(2) if online else HAVOKModel(3, 2)
+@every_kind
+def test_any_index_gives_the_arrays_values_and_its_own_continuation(kind, freq):
+    rng = Random(f"fit {kind} {freq}")
+    index = random_index(kind, freq, rng)
+    frame, array = with_holes(index, rng.sample(range(1, N - 11), rng.randint(0, 3)))
+    model = rng.choice([OnlineTimeDelayDMD(2), HAVOKModel(3, 2)])
     ahead = clone(model).fit(frame.iloc[:-5]).forecast(5)
     assert_allclose(ahead, model.fit(array[:-5]).forecast(5), rtol=1e-7, atol=1e-9)
     assert_same_stamps(ahead.index, index[-5:])
 
 
-@settings(max_examples=80, phases=[Phase.generate])
-@given(
-    indexes(),
-    st.sets(st.integers(8, N - 12), max_size=4),
-    st.integers(8, 40),
-    st.lists(st.sampled_from([0, 0, 1, 2, 3, 7, 20]), min_size=1, max_size=6),
-)
-def test_any_split_into_fit_partial_fit_and_update_is_one_stream(
-    index, holes, first, sizes
-):
-    frame, array = with_holes(index, holes)
+@every_kind
+def test_any_split_into_fit_partial_fit_and_update_is_one_stream(kind, freq):
+    rng = Random(f"stream {kind} {freq}")
+    index = random_index(kind, freq, rng)
+    frame, array = with_holes(index, rng.sample(range(8, N - 11), rng.randint(0, 4)))
+    # The size 0 stands for a call of update.
+    first, sizes = rng.randint(8, 40), rng.sample([0, 0, 1, 2, 3, 7, 20], 4)
     frame, future = frame.iloc[:-3], frame.iloc[-3:]
     model = OnlineTimeDelayDMD(2, alpha=0).fit(frame.iloc[:first])
     row = first
