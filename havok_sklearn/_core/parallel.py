@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn import config_context, get_config
+from sklearn.utils import gen_batches
 
 from .progress import progress
 from .warn import held_warnings, release
@@ -40,13 +41,7 @@ def _run(
 
 
 def _one_by_one(calls: list[Any], n_jobs: int | None) -> Iterator[Any]:
-    try:
-        parallel = Parallel(n_jobs, return_as="generator")
-    except ValueError:
-        # A backend that returns only whole lists gets one task for each worker.
-        size = effective_n_jobs(n_jobs)
-        with Parallel(n_jobs) as parallel:
-            for start in range(0, len(calls), size):
-                yield from parallel(calls[start : start + size])
-    else:
-        yield from parallel(calls)
+    # Some backends return only whole lists, so each round has a task for each worker.
+    with Parallel(n_jobs) as parallel:
+        for part in gen_batches(len(calls), effective_n_jobs(n_jobs)):
+            yield from parallel(calls[part])

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from types import FrameType
 
 _held: ContextVar[list[Warning] | None] = ContextVar("held", default=None)
+# This package, and those whose context managers wrap its functions as decorators.
+_INSIDE = "havok_sklearn.", "contextlib", "numpy."
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -18,7 +20,7 @@ def warn(message: str, category: type[Warning]) -> None:
         return
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("havok_sklearn."):
+    while frame and frame.f_globals.get("__name__", "").startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
