@@ -107,7 +107,7 @@ def modes_from_frf(
         2 * np.pi * dt * f,
         real + 1j * imaginary,
         np.ones((len(f), 1), dtype=np.complex128),
-        None,
+        np.ones(length, dtype=bool),
     )
     channels = list(getattr(response, "columns", range(n_channels)))
     shaped = to_units.reshape(-1, n_channels, n_forces)

@@ -51,8 +51,7 @@ def vetted_table(
     total, left, unfitted, merged = np.sum(
         [_energies(each, units.weights, lowest / 2) for each in groups], axis=0
     )
-    unfitted, merged = unfitted / total, merged / total
-    missed = min(unfitted + merged, 1)
+    missed = min((unfitted + merged) / total, 1)
     if any(len(each.fit.poles) >= MAX_POLES for each in groups):
         warn(
             f"X has more peaks than the {MAX_POLES} poles that are fitted at once. The "
@@ -60,8 +59,8 @@ def vetted_table(
             "white noise. Pass a band for weaker ones.",
             FitWarning,
         )
-    misfit = (merged if forced else missed) > MISFIT
-    if forced and unfitted > 0.5:
+    misfit = (merged / total if forced else missed) > MISFIT
+    if forced and unfitted > total / 4:
         warn(
             f"The controls don't explain X: {missed:.0%} of its variance is neither "
             "their response nor white noise. Is a force missing from controls?",

@@ -94,14 +94,16 @@ def test_a_tone_is_rebuilt_across_a_long_gap():
     assert_allclose(identify_modes(x).reconstruct(), np.cos(0.5 * T), atol=0.02)
 
 
-@pytest.mark.parametrize("slips", [False, True])
-def test_a_train_of_impacts_gives_the_resonance_and_a_comb_of_tones(slips):
+@pytest.mark.parametrize(
+    ("frequency", "slips"), [(0.141, False), (0.141, True), (0.0225, False)]
+)
+def test_a_train_of_impacts_gives_the_resonance_and_a_comb_of_tones(frequency, slips):
     jitter = rng(0).integers(-1, 2, 200)
     force = np.zeros(22_200)
     force[50 + 110 * np.arange(200) + (jitter.cumsum() if slips else jitter)] = 1
-    x = resonance(2 * np.pi * 0.141 * (-0.06 + 1j), force)
+    x = resonance(2 * np.pi * frequency * (-0.06 + 1j), force)
     modes = identify_modes(x + 0.3 * x.std() * rng(1).normal(size=len(x)))
-    assert_allclose(modes[modes.kind == "mode"].frequency, [0.141], rtol=0.02)
+    assert_allclose(modes[modes.kind == "mode"].frequency, [frequency], rtol=0.02)
     assert_allclose(modes[modes.kind == "mode"].damping_ratio, [0.06], rtol=0.3)
     lines = 110 * modes[modes.kind == "tone"].frequency
     assert len(lines) > 4

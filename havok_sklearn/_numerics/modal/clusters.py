@@ -8,14 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import BoolArray, ComplexArray
+from ..arrays import BoolArray
 from .drift import Envelope
 from .fit import PoleFit
 from .linking import SAME_SHAPE, mac
 from .shares import FAINT, MISFIT, SLIGHT
 from .spectrum import half_width, is_complex
 
-_MARGINAL = 10.0  # times the gain that a pole needs to pass its test
+_MARGINAL = 30.0  # times the gain that a pole needs to pass its test
 _DISTORTED = 4.0  # the residual's power at a peak over that around it; chance gives 2
 _SHOULDER = 0.25  # of a peak's energy; a weaker pole with more makes a peak of its own
 # Distances between two poles, in the sum of their half widths.
@@ -26,7 +26,7 @@ _SIDE_BAND = 4.0  # a slow sway of the supports puts side bands this far out
 
 
 class Clusters:
-    """The poles of a fit, with their `motions` in units of the noise.
+    """The poles of a fit, with their energies in units of the noise.
 
     Attributes
     ----------
@@ -35,7 +35,8 @@ class Clusters:
         Whether the fit misses the peaks by more than noise, as with real structures.
     """
 
-    def __init__(self, fit: PoleFit, motions: ComplexArray) -> None:
+    def __init__(self, fit: PoleFit) -> None:
+        motions = fit.motions(fit.trust) @ fit.noise.whitener
         self._fit = fit
         self._envelopes = cache(self._sums)
         poles = fit.poles
@@ -71,11 +72,10 @@ class Clusters:
         offsets = self._fit.poles.imag - self._fit.poles[k].imag
         flank = self.energies[k] * self._widths[k] / (self._widths[k] ** 2 + offsets**2)
         faint = self.energies / self._widths < FAINT * flank
-        # So slight a pole has a shape of mostly noise.
-        faint &= self._alike[k] | (self.energies < SLIGHT * self.energies[k])
         faint &= self.energies < MISFIT * self.energies[k]
-        near = self._distances[k] < _SIDE_BAND
-        return self._doubtful & self._rings[k] & faint & near
+        return (
+            self._doubtful & self._rings[k] & faint & (self._distances[k] < _SIDE_BAND)
+        )
 
     def is_background(self, k: int) -> bool:
         """Tell a broad pole that only mends the flanks of a real structure's peak."""
@@ -95,6 +95,7 @@ class Clusters:
         side_bands = free & self._side_bands(k)
         rest = free & self._rings & self._rings[k] & ~side_bands
         rest &= self._alike[k] | (self._in_turn & (self._distances[k] < _OVERLAP))
+        rest &= 10 * self._widths > self._widths[k]  # a tone is no part of a broad peak
         chain, cause = [k], ""
         for j in chain:
             linked = np.flatnonzero(rest & (self._distances[j] < _OVERLAP))
@@ -137,8 +138,11 @@ class Clusters:
         # pole well within a peak, which may fill the band of a forced record and so
         # hide the imperfection.
         real = self.imperfect or (fit.forced and fit.noise.coloured)
+        # Under steady forces nothing drifts, so a pole of like energy is a second peak.
+        second = self.energies[members[1:]].max() / self.energies[members[0]]
+        one_peak = reach < (_WITHIN if fit.forced and second > _SHOULDER else _ONE_PEAK)
         shoulder = max(
-            _SHOULDER * (self.imperfect and alike and reach < _ONE_PEAK),
+            _SHOULDER * (self.imperfect and alike and one_peak),
             MISFIT * (real and reach < _WITHIN),
         )
         if alike and not fit.forced and sum(e.left_by_drift() for e in sums) < allowed:
@@ -153,20 +157,15 @@ class Clusters:
         """Return the sum of some poles in each stretch, in units of the noise."""
         fit = self._fit
         leader, own = members[0], list(members)
-        sums = []
-        for k, spectrum in enumerate(fit.spectra):
-            level = np.interp(
-                fit.poles[leader].imag, spectrum.omega, fit.noise.levels[k]
+        level = fit.noise.level_at(fit.poles[[leader]].imag) * fit.excess[leader]
+        scales = np.sqrt(fit.trust[:, [leader]] / level) / fit.noise.deviations
+        return [
+            Envelope(
+                fit.poles[own],
+                (drive[leader] @ amplitudes[own] * scale).reshape(len(own), -1),
+                spectrum.length,
             )
-            scale = np.sqrt(fit.trust[k, leader] / level / fit.excess[leader])
-            motion = (
-                fit.drives[k][leader] @ fit.amplitudes[k][own] / fit.noise.deviations
+            for spectrum, drive, amplitudes, scale in zip(
+                fit.spectra, fit.drives, fit.amplitudes, scales, strict=True
             )
-            sums.append(
-                Envelope(
-                    fit.poles[own],
-                    scale * motion.reshape(len(own), -1),
-                    spectrum.length,
-                )
-            )
-        return sums
+        ]

@@ -68,8 +68,7 @@ class Envelope:
         time = self._powers[:, 1] - self._powers[0, 1]
         amplitude = np.expm1(min(self.mean.real * self.duration, -1e-6) * time)
         powers = chebyshev.chebvander(2 * amplitude / amplitude[-1] - 1, self._degree)
-        design = np.column_stack([time, powers])
-        return _exponential_fit(design, self._common)[0]
+        return _exponential_fit(np.column_stack([time, powers]), self._common)[0]
 
     def left_by_columns(self) -> float:
         """Return the energy that is left if each column has one pole of its own."""

@@ -61,8 +61,7 @@ def estimate(fit: PoleFit) -> tuple[PoleFit, list[Estimate]]:
     """
     if not len(fit.poles):
         return fit, []
-    motion = fit.motions(fit.trust)
-    clusters = Clusters(fit, motion @ fit.noise.whitener)
+    clusters = Clusters(fit)
     poles, spreads = fit.poles.copy(), np.zeros_like(fit.poles)
     leaders = np.full(len(poles), -1)
     for k in np.argsort(-clusters.energies).tolist():
@@ -70,10 +69,8 @@ def estimate(fit: PoleFit) -> tuple[PoleFit, list[Estimate]]:
             members, poles[k], spreads[k] = clusters.mode(k, leaders < 0)
             leaders[members] = k
     kept = np.unique(leaders)
-    table = fit
-    if len(kept) < len(poles):
-        table = fit.reduced(poles[kept])
-        motion = table.motions(fit.trust[:, kept])
+    table = fit.reduced(poles[kept]) if len(kept) < len(poles) else fit
+    motion = table.motions(fit.trust[:, kept])
 
     errors = np.where(spreads, spreads, _errors(fit))
     if clusters.imperfect and not fit.forced:
@@ -173,18 +170,15 @@ def _errors(fit: PoleFit) -> ComplexArray:
     They come from the Jacobian, or from the scatter between the stretches' gradients
     (the sandwich estimate), whichever is larger.
     """
-    count = len(fit.poles)
-    each = np.arange(count)
-    covariance = fit.solution.covariance
-    blocks = covariance.reshape(count, 2, count, 2)[each, :, each]
     rotation = np.exp(-1j * np.angle(fit.poles))
     axes = np.array([[rotation.imag, rotation.real], [rotation.real, -rotation.imag]]).T
-    variance: FloatArray = np.sum((axes @ blocks) * axes, axis=2) * fit.excess[:, None]
-    variance *= _ROUGH_LEVEL if fit.noise.coloured else 1
-    if (n_stretches := len(fit.spectra)) > 2:
-        steps = 2 * fit.solution.normal_equations[1] @ covariance
-        rotated = np.einsum("kij,skj->ski", axes, steps.reshape(-1, count, 2))
-        scatter = np.sum(rotated**2, axis=0) * n_stretches / (n_stretches - 1)
+    covariance = fit.solution.covariance.reshape((len(fit.poles), 2) * 2)
+    variance: FloatArray = np.einsum("kai,kikj,kaj->ka", axes, covariance, axes)
+    variance *= fit.excess[:, None] * (_ROUGH_LEVEL if fit.noise.coloured else 1)
+    if len(fit.spectra) > 2:
+        steps = 2 * fit.solution.normal_equations[1] @ fit.solution.covariance
+        rotated = np.einsum("kij,skj->ski", axes, steps.reshape(len(steps), -1, 2))
+        scatter = np.sum(rotated**2, axis=0) * len(steps) / (len(steps) - 1)
         variance = np.maximum(variance, scatter)
     return np.sqrt(variance) @ np.array([1, 1j])
 
@@ -194,7 +188,7 @@ def _is_steady(pole: complex, error: float, fit: PoleFit) -> bool:
 
     A growth within the same doubt is no passive mode's either, however fast.
     """
-    doubt = 3 * error * fit.span + _STEADY * fit.noise.coloured
+    doubt = 3 * error * fit.span + _STEADY * (fit.noise.coloured or fit.forced)
     return -doubt < -pole.real * fit.span < min(doubt, 1)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import label, maximum_filter1d, uniform_filter1d
+from scipy.ndimage import binary_fill_holes, label, maximum_filter1d, uniform_filter1d
 from scipy.signal import correlate, find_peaks
 
 from ..arrays import BoolArray, ComplexArray, FloatArray, IntArray
@@ -145,7 +145,5 @@ def excited_lines(forces: ComplexArray) -> tuple[BoolArray, BoolArray]:
     islands, _ = label(nearby >= least)
     energies = np.bincount(islands, power)
     covered = (islands > 0) & (energies[islands] > SLIGHT * energies.max())
-    first, last = np.flatnonzero(covered & (power >= least))[[0, -1]]
-    band = np.zeros(len(power), dtype=bool)
-    band[first : last + 1] = True
+    band = binary_fill_holes(covered & (power >= least))
     return band, band & covered & (power >= np.minimum(SLIGHT * nearby, FAINT * top))

@@ -188,6 +188,11 @@ class PoleFit:
         """
         return self.noise.coloured and len(self.poles) > FEW_POLES
 
+    @property
+    def max_steps(self) -> int:
+        """The steps that a refinement is worth: more where the model can be exact."""
+        return MAX_STEPS * (1 if self.noise.coloured else 4)
+
     def polished(self) -> "PoleFit":
         """Refine until the poles move by far less than their errors, or by rounding."""
         if self.rough:
@@ -200,8 +205,7 @@ class PoleFit:
             tolerance = 0.1 if fit.noise.coloured else 1e-7 if few else 1e-3
             tolerance = 1e-10 if fit.noise.negligible else tolerance
             start = fit.solve(fit.poles, fit.degree, _NO_CELLS if few else _FINE)
-            steps = MAX_STEPS * (1 if fit.noise.coloured else 4)
-            solution, _ = refine(start, tolerance, max_steps=steps)
+            solution, _ = refine(start, tolerance, max_steps=fit.max_steps)
             fit = fit.adopt(solution)
             if start.cost - solution.cost < 10 * tolerance:
                 break
@@ -210,7 +214,7 @@ class PoleFit:
     def settled(self, solution: Solution) -> "PoleFit":
         """Refine a solution, and renew cells and noise until neither changes much."""
         fit = self
-        for _ in range(12 if self.leakage else 4):
+        for _ in range(MAX_STEPS if self.leakage else 4):
             solution, arrived = refine_clusters(
                 solution, 4.0 if fit.noise.coloured else 0.5
             )

@@ -109,7 +109,7 @@ class Noise:
         width = abs(pole.real) + 2 / max(each.span for each in self._spectra)
         near = np.flatnonzero(abs(self._omega - pole.imag) < 40 * width)
         peak = 1 / (1 + ((self._omega[near] - pole.imag) / width) ** 2)
-        sizes = level[near].min(initial=level.max()) * np.geomspace(0.5, 1e4, 15)
+        sizes = level[near].min(initial=level.max()) * 2.0 ** np.arange(-1, 14)
         some = slice(None, None, len(near) // 400 + 1)
         ratios = 1 + np.outer(sizes, peak[some] / level[near[some]])
         power = np.concatenate(self._powers)[near[some]] / level[near[some]]

@@ -6,12 +6,11 @@ poles and shapes as they are. Frequencies are in radians per row throughout.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import FloatArray
 from .stretches import Stretch
 
 # No model of low order fits the cut in the spectrum, and the misfit pulls on the poles
@@ -21,24 +20,6 @@ _MARGIN = 3
 MIN_CYCLES = 10
 # A gap of up to this many of a band's samples, half a cycle or less, is bridged.
 _BRIDGED = 3
-
-
-@dataclass(frozen=True)
-class Octave:
-    """The record at one sample in `step` rows, for the search of one octave.
-
-    The channels of `samples` are divided by `scale`, their background in the octave,
-    and `covariance` is theirs over its `n_bins` frequencies. `spans` are the
-    stretches without a gap, and `recording` numbers each sample's recording.
-    """
-
-    samples: FloatArray
-    step: float
-    scale: FloatArray
-    covariance: FloatArray
-    n_bins: int
-    spans: list[slice]
-    recording: IntArray
 
 
 class Octaves:
@@ -69,29 +50,39 @@ class Octaves:
             edges.append(min(edges[-1], np.pi / _MARGIN) / 2)
         return np.maximum(edges, low)
 
-    def band(self, low: float, high: float) -> Octave:
-        """Return the record at the rate that suits `low` to `high`."""
-        n_rows = len(self.cosines)
+
+class Octave:
+    """The record at the sampling rate that suits the search from `low` to `high`.
+
+    Attributes
+    ----------
+    samples : ndarray of shape (n_samples, n_channels)
+        One for every `step` rows. The channels are divided by `scale`, which is their
+        background in the octave.
+    lines : ndarray of shape (n_lines, n_channels)
+        Their cosine transform within the octave.
+    spans : list of slice
+        The stretches without a gap.
+    recording : ndarray of shape (n_samples,)
+        The number of each sample's recording.
+    """
+
+    def __init__(self, record: Octaves, low: float, high: float) -> None:
+        n_rows = len(record.cosines)
         first, last = np.ceil(n_rows / np.pi * np.array([low, high])).astype(int)
         count = min(fft.next_fast_len(_MARGIN * last, real=True), n_rows)
-        step = n_rows / count
-        octave = self.cosines[first - 1 : last]
-        size = abs(self.cosines[:count]).max(axis=0)
+        self.step = step = n_rows / count
         # Of Gaussian noise, this quantile is the standard deviation.
         scale = np.maximum(
-            np.quantile(abs(octave), 0.683, axis=0), 1e-8 * size + 1e-300
+            np.quantile(abs(record.cosines[first - 1 : last]), 0.683, axis=0),
+            1e-8 * abs(record.cosines[:count]).max(axis=0) + 1e-300,
         )
-        octave = octave / scale
+        self.scale = scale / np.sqrt(step)
+        self.lines = record.cosines[first - 1 : last] / scale
+        self.samples = fft.idct(record.cosines[:count] / scale, norm="ortho", axis=0)
+        self.recording = np.searchsorted(record.ends, step * (np.arange(count) + 0.5))
 
-        long = self.gaps[self.gaps[:, 1] - self.gaps[:, 0] > _BRIDGED * step]
-        breaks = np.vstack([long, np.c_[self.ends, self.ends]])
+        long = record.gaps[record.gaps[:, 1] - record.gaps[:, 0] > _BRIDGED * step]
+        breaks = np.vstack([long, np.c_[record.ends, record.ends]])
         breaks = np.rint(breaks[np.argsort(breaks[:, 0])] / step).astype(np.intp)
-        return Octave(
-            samples=fft.idct(self.cosines[:count] / scale, norm="ortho", axis=0),
-            step=step,
-            scale=scale / np.sqrt(step),
-            covariance=octave.T @ octave / len(octave),
-            n_bins=len(octave),
-            spans=list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0])),
-            recording=np.searchsorted(self.ends, step * (np.arange(count) + 0.5)),
-        )
+        self.spans = list(map(slice, [0, *breaks[:-1, 1]], breaks[:, 0]))

@@ -17,7 +17,7 @@ from .fit import PoleFit
 from .shares import SLIGHT
 from .spectrum import LIFETIME, MAX_DEGREE, LineSpectrum, half_width, is_complex
 from .subspace import block_poles
-from .varpro import MAX_STEPS, Solution, refine
+from .varpro import Solution, refine
 
 MAX_POLES = 120
 _MAX_ROUNDS = 30
@@ -55,7 +55,8 @@ def search(
         # A real structure's imperfections would take ever more poles.
         pays = advantage > 2 * len(pruned.poles) ** 2 * pruned.noise.coloured
         failures = 0 if pays else failures + (1 if _masked(before, grown) else np.inf)
-        if advantage > 0:
+        # A fit that went astray on some lines has taken them for noise.
+        if advantage > 0 and pruned.unexplained < 2 * best.unexplained:
             best = grown = pruned
     return best.polished() if best.rough else _pruned(_simplified(best).polished())
 
@@ -140,10 +141,9 @@ def _matches(fit: PoleFit) -> Iterator[tuple[ComplexArray, FloatArray]]:
     n_lines = fit.span * (high - low) / (2 * np.pi)
     count = max(np.log(n_lines / 2) / np.log(3), 1)
     decays = 2 / fit.span * 3.0 ** np.arange(count)
-    n_channels = len(fit.noise.whitener)
     for rate in -0.5 / fit.span, *-decays, *decays[: 0 if fit.forced else 2]:
         # Over a line or two, the forces' responses can't be told from the transient.
-        rows = slice(-n_channels if rate > -15 / fit.span else 0, None)
+        rows = slice(-len(fit.noise.whitener) if rate > -15 / fit.span else 0, None)
         length = min(fit.span, int(LIFETIME / -rate) + 1) if rate < 0 else fit.span
         size = 2 * fft.next_fast_len(length, real=True)
         window = np.exp(rate * np.arange(length))
@@ -223,9 +223,7 @@ def _simpler(solution: Solution, fit: PoleFit) -> Solution:
         bar = fit.noise.threshold(n_fewer * (fit.n_responses + 1))
         goal = solution.cost + excess * bar
         trial = Solution(solution.cells, poles, degree)
-        trial, _ = refine(
-            trial, 0.5, goal=goal, max_steps=MAX_STEPS if fit.noise.coloured else 60
-        )
+        trial, _ = refine(trial, 0.5, goal=goal, max_steps=fit.max_steps)
         if trial.cost < goal:
             return _simpler(trial, fit)
     return solution

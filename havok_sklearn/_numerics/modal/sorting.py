@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import BoolArray, FloatArray
 from .linking import SAME_SHAPE, mac
 from .noise import FALSE_ALARM
-from .octaves import Octaves
+from .octaves import Octave, Octaves
 from .pooling import pool
 from .search import Watch, unwatched
 from .stochastic import PARTS, AmbientPole, octave_poles
@@ -108,7 +108,7 @@ def _poles(
     found: list[AmbientPole] = []
     for top, bottom in watch(list(pairwise(edges)), "Octaves"):
         reach = max(bottom / _OVERLAP, band[0]), min(top * _OVERLAP, band[1])
-        lower = octave_poles(octaves.band(bottom, top), *reach, min_order, memory)
+        lower = octave_poles(Octave(octaves, bottom, top), *reach, min_order, memory)
         peaks = np.array([abs(each.pole) for each in _peaks(found + lower)])
         places = np.geomspace(top / _OVERLAP, top * _OVERLAP)
         room = abs(places[:, np.newaxis] - peaks).min(axis=1, initial=top)

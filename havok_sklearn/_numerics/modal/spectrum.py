@@ -48,7 +48,7 @@ class LineSpectrum:
     outputs : complex ndarray of shape (n_lines, n_channels)
     inputs : complex ndarray of shape (n_lines, n_inputs)
         The forces, and last a column of ones for the transient.
-    observed : bool ndarray of shape (length,), or None if no sample is missing
+    observed : bool ndarray of shape (length,)
     """
 
     length: int
@@ -56,7 +56,7 @@ class LineSpectrum:
     omega: FloatArray
     outputs: ComplexArray
     inputs: ComplexArray
-    observed: BoolArray | None
+    observed: BoolArray
 
     @cached_property
     def span(self) -> int:
@@ -81,16 +81,15 @@ class LineSpectrum:
         every[self.lines - self.lines[0]] = values
         return uniform_filter1d(every, width, axis=0)[self.lines - self.lines[0]]
 
-    @property
+    @cached_property
     def missing(self) -> float:
         """The share of the samples that is missing."""
-        return 0.0 if self.observed is None else 1 - float(self.observed.mean())
+        return 1 - float(self.observed.mean())
 
     @property
     def n_values(self) -> int:
         """Independent real numbers in each channel."""
-        rows = round(self.length * (1 - self.missing))
-        return min(2 * len(self.lines), rows - 1)
+        return min(2 * len(self.lines), int(np.count_nonzero(self.observed)) - 1)
 
     @property
     def gain(self) -> float:
@@ -147,7 +146,7 @@ class LineSpectrum:
         Until there are poles to fill them, those keep the values that they came with.
         """
         fitted = np.einsum("li,lic->lc", self.inputs, self.responses(poles, weights))
-        if self.observed is None or not len(poles):
+        if not self.missing or not len(poles):
             return self.outputs - fitted
         rows = self.in_time(self.outputs - fitted)
         rows -= rows[self.observed].mean(axis=0)
@@ -161,14 +160,10 @@ class LineSpectrum:
         if count == 1:
             return power
         for k, width in enumerate(half_width(poles, self.span)):
-            weights = (
-                2 * width / self.length / ((self.omega - poles[k].imag) ** 2 + width**2)
-            )
-            power[k] = (self.inputs.conj().T * weights) @ self.inputs
+            peak = 2 * width / ((self.omega - poles[k].imag) ** 2 + width**2)
+            power[k] = (self.inputs.conj().T * peak) @ self.inputs / self.length
         values, vectors = np.linalg.eigh(power)
-        return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.conj().transpose(
-            0, 2, 1
-        )
+        return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.conj().mT
 
     def energies(self, poles: ComplexArray) -> FloatArray:
         """Return the sum of squares of each pole's sinusoid, whose peak is 1."""
@@ -239,7 +234,7 @@ def sinusoids(
                     moment = (total - n * last) * inverse - total
                 else:  # the geometric sum is 0 / 0 for a steady tone on a line
                     total = first * n * cmath.exp(-gap * (n - 1) / 2)
-                    moment = total * (n - 1) / 2 * (1 - gap * (n + 1) / 6)
+                    moment = total * (n - 1) / 2
                 for i in range(len(inputs)):
                     plain[k, 0, i, j] += total * inputs[i, j]
                     plain[k, 1, i, j] += total * inputs[i, j] * sine

@@ -26,6 +26,7 @@ from ..hankel.products import WindowFilter
 from .estimates import Estimate
 from .octaves import Octave
 from .spectrum import MAX_DAMPING
+from .varpro import inverse_root
 
 # The scatter between this many parts of the record gives a standard error to 13%.
 PARTS = 32
@@ -104,12 +105,12 @@ def _size(band: Octave) -> tuple[FloatArray, int]:
     """
     lengths = np.sort([span.stop - span.start for span in band.spans])
     budget = min(7 * np.sqrt(lengths.sum()), _MAX_CHANCE)
-    values, vectors = np.linalg.eigh(band.covariance)
+    values, vectors = np.linalg.eigh(band.lines.T @ band.lines / len(band.lines))
     values = values[::-1]
     width = int(np.sum(values > 1e-13 * values[0]))
     if width > min(budget / 30, 8):  # too many for a window of useful length
         # A direction picked for the noise that it has in the octave would make a peak.
-        width = int(min(_above_noise(values, band.n_bins), width, budget / 20))
+        width = int(min(_above_noise(values, len(band.lines)), width, budget / 20))
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
     lags = int(min(budget / _chance(width, 1), typical / 4))
     return vectors[:, ::-1][:, :width] / np.sqrt(values[:width]), lags
@@ -161,8 +162,8 @@ class _Windows:
         The two coordinates of a pole have the mean product 1.
         """
         size = self.lags * self.width
-        future = _whitener(self.moments, slice(size, 2 * size))
-        past = _whitener(self.moments, slice(size))
+        future = inverse_root(self.moments[size : 2 * size, size : 2 * size], 1e-15)
+        past = inverse_root(self.moments[:size, :size], 1e-15)
         cross = future @ self.moments[size : 2 * size, :size] @ past.T
         left, correlations, right = linalg.svd(cross)
         order = max(np.sum(correlations**2 > -np.expm1(-self.chance)), min_order)
@@ -179,20 +180,18 @@ class _Windows:
         self, z: complex, ahead: ComplexArray, behind: ComplexArray
     ) -> AmbientPole:
         """Follow one pole's coordinates through the record."""
-        band = self.band
         now = self.now
         weights = np.c_[ahead, behind].view(np.float64)
         rows = WindowFilter(weights, self.lags, 1, np.zeros(4))(self.samples)
         series = rows[:, ::2] + 1j * rows[:, 1::2]
         future = series[now, 0]
-        following = series[now + 1, 0]
         past = series[now - self.lags, 1]
 
-        shift, terms = self._refine(z, future, following, past)
-        value = (np.log(z) + shift) / band.step
-        terms /= value * band.step
+        shift, terms = self._refine(z, future, series[now + 1, 0], past)
+        value = (np.log(z) + shift) / self.band.step
+        terms /= value * self.band.step
         errors = np.maximum(
-            _scatter(terms, self.parts), _scatter(terms, band.recording[now])
+            _scatter(terms, self.parts), _scatter(terms, self.band.recording[now])
         )
 
         shape = self._regress(past, z, 1)
@@ -212,7 +211,7 @@ class _Windows:
             pole=value,
             radius_std=errors[0] * abs(value),
             angle_std=errors[1],
-            motion=2 * np.sqrt(abs(power)) * shape * band.scale,
+            motion=2 * np.sqrt(abs(power)) * shape * self.band.scale,
             kind=kind,
             evidence=evidence,
             course=_narrowed(past, z, 1)[nearest] * np.exp(1j * np.angle(z) * ahead_by),
@@ -288,9 +287,8 @@ class _Windows:
         taps = np.linalg.solve(spread, powers.conj())
         placed = np.zeros(len(self.samples), dtype=np.complex128)
         placed[self.now - (direction < 0)] = series
-        spread_out = np.convolve(placed[::direction], taps / (taps @ powers))
-        weights = spread_out[: len(placed)][::direction].copy()
-        real, imaginary = weights.view(np.float64).reshape(-1, 2).T @ self.band.samples
+        weights = lfilter(taps / (taps @ powers), 1, placed[::direction])[::direction]
+        real, imaginary = np.array([weights.real, weights.imag]) @ self.band.samples
         return (real + 1j * imaginary) / len(series)
 
     def _coherence(self, rate: float, past: ComplexArray) -> float:
@@ -330,12 +328,6 @@ def _narrowed(past: ComplexArray, z: complex, widths: float) -> ComplexArray:
     """Pass a coordinate through a filter that is `widths` times as wide as its peak."""
     decay = widths * max(-np.log(abs(z)), 1 / len(past))
     return np.asarray(lfilter([1], [1, -np.exp(-decay - 1j * np.angle(z))], past))
-
-
-def _whitener(moments: FloatArray, part: slice) -> FloatArray:
-    """Return the inverse Cholesky factor of a diagonal block."""
-    factor = linalg.cholesky(moments[part, part], lower=True)
-    return linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
 
 
 def _scatter(terms: ComplexArray, groups: IntArray) -> FloatArray:

@@ -72,12 +72,13 @@ class Stretch:
         if band and not gaps:
             inside = around(lines, np.array(band) * len(self) / (2 * np.pi))
             kept = kept & inside if np.sum(kept & inside) >= MIN_ROWS else inside
-        inputs = np.column_stack([forces, np.ones(len(lines))])
-        outputs = transform(self.outputs)[1:]
-        observed = self.observed if gaps else None
-        omega = 2 * np.pi / len(self) * lines[kept]
         return LineSpectrum(
-            len(self), lines[kept], omega, outputs[kept], inputs[kept], observed
+            length=len(self),
+            lines=lines[kept],
+            omega=2 * np.pi / len(self) * lines[kept],
+            outputs=transform(self.outputs)[1:][kept],
+            inputs=np.column_stack([forces, np.ones(len(lines))])[kept],
+            observed=self.observed,
         )
 
 

@@ -26,7 +26,7 @@ _STANDS_OUT = 15.0  # over the lower quartile of the eigenvalues; noise reaches 
 def block_poles(spectrum: LineSpectrum, outputs: ComplexArray) -> ComplexArray:
     """Return the poles that stand out in `outputs`, roughly the clearest first."""
     n_lines, n_inputs = spectrum.inputs.shape
-    size = min(n_lines, 64 + 48 * n_inputs)
+    size = min(n_lines, 2 * (_ROWS + _SMOOTH) * (1 + n_inputs))
     count = min(_ROWS, size // (2 + n_inputs) - _SMOOTH)
     if count < 3:
         return np.empty(0, dtype=np.complex128)

@@ -107,13 +107,12 @@ class Projection:
     """
 
     def __init__(self, cells: Cells, poles: ComplexArray, degree: int) -> None:
-        self._cells = cells
         self._count = len(poles)
         self._columns, self._tangents = cells.spectrum.terms(
             poles, degree, cells.omega, cells.inputs
         )
         gram = self._columns @ self._columns.T
-        self._factor = self._to_basis = _inverse_root(gram, 1e-13)
+        self._factor = self._to_basis = inverse_root(gram, 1e-13)
         self._crowded = np.max(self._factor**2 * gram.diagonal(), initial=0) > 1e5
         if self._crowded:
             # A second pass over the Gram matrix is as exact as a QR, and still faster.
@@ -121,7 +120,7 @@ class Projection:
             self._columns = first @ self._columns
             gram = self._columns @ self._columns.T
             gram[np.diag_indices_from(gram)] += 1e-8  # dependent terms fade out
-            self._factor = _inverse_root(gram, 1e-15)
+            self._factor = inverse_root(gram, 1e-15)
             self._to_basis = self._factor @ first
         self.residual = cells.outputs.view(float)
         coordinates = np.zeros((len(self.residual), len(gram)))
@@ -135,7 +134,7 @@ class Projection:
     def gains(self) -> FloatArray:
         """Return the rise in the sum of squares if each pole alone were left out."""
         count = self._count
-        size = 2 * len(self._cells.inputs)
+        size = 2 * self.weights.shape[1]
         factors = self._to_basis.T[: count * size].reshape(count, size, -1)
         weights = self.weights[: 2 * count].reshape(count, size, -1)
         covariance = factors @ factors.transpose(0, 2, 1)
@@ -207,8 +206,8 @@ class Solution:
         edges = np.min(poles.imag - reach), np.max(poles.imag + reach)
         cells = []
         for each, projection in zip(self.cells, self.projections, strict=True):
-            start, stop = np.searchsorted(each.omega, edges)
-            near = slice(max(start - 8, 0), stop + 8)
+            margins = np.searchsorted(each.omega, edges) + 8 * np.array([-1, 1])
+            near = slice(*margins.clip(0))
             residual = projection.residual.view(np.complex128)[:, near]
             local = Cells(
                 each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
@@ -234,21 +233,26 @@ class Solution:
     @cached_property
     def covariance(self) -> FloatArray:
         """That of the poles' real and imaginary parts in turn."""
-        factor = _inverse_root(self.normal_equations[0].sum(axis=0), 1e-14)
+        factor = inverse_root(self.normal_equations[0].sum(axis=0), 1e-14)
         return factor.T @ factor / 2
 
     @cached_property
     def step(self) -> tuple[FloatArray, FloatArray, float]:
-        """J'J and J'r for a step, and the fall in cost that it promises.
+        """J'J and J'r for a step of half a width at most, and the fall it promises.
 
-        Each part of a pole is damped so that it moves by about its half width at most.
-        So a pole that the data hardly holds doesn't spoil the step of all the others.
+        Only the parts that overshoot are held back. So a pole that the data hardly
+        holds doesn't spoil the step of all the others.
         """
         matrix, gradient = (each.sum(axis=0) for each in self.normal_equations)
+        for _ in range(3):
+            factor = inverse_root(matrix, 1e-12)
+            step = factor.T @ (factor @ gradient)
+            excess = np.maximum(abs(step) / self.widths.repeat(2) - 1, 0)
+            if not excess.any():
+                break
+            matrix = matrix + np.diag(excess / np.sum(factor**2, axis=0))
         # The imaginary part of a real pole has no curvature, and no gradient.
-        damping = abs(gradient) / self.widths.repeat(2) + (matrix.diagonal() <= 0)
-        matrix = matrix + np.diag(damping)
-        return matrix, gradient, np.sum((_inverse_root(matrix, 1e-12) @ gradient) ** 2)
+        return matrix + np.diag(matrix.diagonal() <= 0), gradient, step @ gradient
 
     def moved(self, step: FloatArray) -> "Solution":
         """Return the solution after a step of the poles' parts."""
@@ -315,7 +319,7 @@ def refine_clusters(
     return refine(solution, tolerance)
 
 
-def _inverse_root(gram: FloatArray, ridge: float) -> FloatArray:
+def inverse_root(gram: FloatArray, ridge: float) -> FloatArray:
     """Return the inverse Cholesky factor, with the diagonal raised by `ridge`."""
     if not len(gram):
         return gram
