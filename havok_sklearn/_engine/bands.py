@@ -8,7 +8,7 @@ do on the rows after those: a rolling-origin evaluation (Tashman 2000).
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypedDict
+from typing import Protocol, Self, TypedDict
 
 import numpy as np
 
@@ -27,8 +27,10 @@ from .._numerics.bands import (
     widening,
 )
 from .._numerics.linalg import one_blas_thread
-from .._numerics.system import cut
+from .._numerics.system import FitData, Histories, cut
 from ..exceptions import ForecastWarning
+from .readout import apply_readout
+from .scoring import future_states
 
 # The newest values of a record that are kept for the calibration: half a megabyte.
 _KEPT_VALUES = 2**16
@@ -55,20 +57,14 @@ class NoErrorsError(ValueError):
     """A model has no errors to take a standard deviation from."""
 
 
-class Forecaster(NamedTuple):
-    """A fitted model, on arrays in measurement units with the columns of X.
+class Forecaster(Protocol):
+    """The two methods of a `System` whose errors are measured."""
 
-    ``forecast(histories, plans)`` takes n histories of 1 to `span` rows, and controls
-    of shape (n, n_steps, n_controls). It returns states of shape (n, n_steps,
-    n_states). ``predict(segment)`` returns the 2-D rows of the model's ``predict``.
-    """
+    def forecast(self, histories: Histories, plans: FloatArray) -> FloatArray:
+        """Return the states after each history, under the planned controls."""
 
-    forecast: Callable[[list[FloatArray], FloatArray], FloatArray]
-    predict: Callable[[FloatArray], FloatArray]
-
-
-# Fits a twin to some segments and their y, if any. It may raise a ValueError.
-Refit = Callable[[list[FloatArray], list[FloatArray] | None], Forecaster]
+    def predict(self, x: FloatArray, horizon: int) -> FloatArray:
+        """Return for each row of a segment the estimate of `horizon` rows later."""
 
 
 class Motion(TypedDict):
@@ -97,38 +93,26 @@ class ErrorTable(TypedDict):
     held_out: bool
 
 
-@dataclass(frozen=True)
-class Sample:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample(FitData):
     """The newest rows that a model was fitted to, and how it reads them.
 
-    `targets` holds the y of each segment, or is None. `span` is the rows of a full
-    history, and `share` the part of all fitted rows that the segments hold.
+    `targets` holds the y of each segment, if any, and `readout` maps a model's
+    estimates to it. `span` is the rows of a full history, and `share` the part of all
+    fitted rows that the segments hold.
     """
 
-    segments: list[FloatArray]
     targets: list[FloatArray] | None
-    states: Sequence[int]
-    controls: Sequence[int]
+    readout: dict[str, FloatArray] | None = None
     span: int
     horizon: int
     share: float = 1.0
 
     def newest(self) -> Self:
         """Return a copy of as many of the newest rows as a calibration needs."""
-        n_rows = self.n_rows
         fewest = max(4 * (self.span + self.horizon), _FEWEST_ROWS)
-        wanted = max(_KEPT_VALUES // self.segments[0].shape[1], fewest)
-        return self.between(max(n_rows - wanted, 0), n_rows)
-
-    @property
-    def n_rows(self) -> int:
-        """Rows in all segments."""
-        return sum(map(len, self.segments))
-
-    @property
-    def n_windows(self) -> int:
-        """Rows that follow a full history."""
-        return sum(max(len(x) - self.span, 0) for x in self.segments)
+        wanted = max(_KEPT_VALUES // self.n_channels, fewest)
+        return self.between(max(self.n_rows - wanted, 0), self.n_rows)
 
     def between(self, start: int, stop: int) -> Self:
         """Return a copy of some rows, counted through all segments."""
@@ -141,70 +125,43 @@ class Sample:
             segments=copied(self.segments),
             targets=None if self.targets is None else copied(self.targets),
             share=self.share * (stop - start) / max(self.n_rows, 1),
+            shared={},
         )
 
-
-@dataclass(frozen=True)
-class Bands:
-    """Gives standard deviations from a `table`; None stands for no errors."""
-
-    table: ErrorTable | None
-
-    def of_forecast(self, history: FloatArray, n_steps: int) -> FloatArray:
-        """Return each state's standard deviation, after some rows of the states."""
-        table = self._usable_table()
-        span = table["ages"][-1]
-        age = np.array([len(history)])
-        by_step = interpolate(table["ages"], table["forecast"], age)[0]
-        if len(history) >= span:
-            level = _levels(table["motion"], history[-span:], span)[-1]
-            by_step *= widening(table["forecast_share"], level)
-        std = std_of_steps(table["steps"], by_step, n_steps)
-        return _checked(std, table["motion"]["unit"], history)
-
-    def of_predict(self, record: Record) -> FloatArray:
-        """Return the standard deviation of each row of ``predict``; NaN in gaps."""
-        table = self._usable_table()
-        if np.isnan(table["predict"]).any():
-            raise NoErrorsError(
-                "return_std needs rows to measure errors on, but no fitted row has "
-                "both a full window and a target. Fit on a longer record."
-            )
-        span = table["ages"][-1]
-        by_age = interpolate(table["ages"], table["predict"], np.arange(1, span + 1))
-
-        def std(x: FloatArray) -> FloatArray:
-            rows = by_age[np.minimum(np.arange(len(x)), span - 1)]
-            levels = _levels(table["motion"], x[:, table["motion"]["states"]], span)
-            rows[span - 1 :] *= widening(
-                table["predict_share"], levels[span - 1 :, None]
-            )
-            return rows
-
-        return record.map(std, by_age.shape[1])
-
-    def _usable_table(self) -> ErrorTable:
-        table = self.table
-        if table is None:
-            raise NoErrorsError(
-                "return_std needs errors on the fitted rows, and this model has none: "
-                "it was stored by havok_sklearn 0.1, or its record is too short. Refit "
-                "it, on more rows than one window."
-            )
-        if not table["held_out"]:
-            warn(
-                "The record is too short to hold rows out of the fit, so the standard "
-                "deviation comes from the fit's own errors and is too small. Fit on "
-                "more rows, or with fewer delays.",
-                ForecastWarning,
-            )
-        return table
+    def misses(
+        self, model: Forecaster, number: int, rows: slice = slice(None)
+    ) -> FloatArray:
+        """Return the errors of ``predict`` on some rows of a segment."""
+        x = self.segments[number][rows]
+        estimate = apply_readout(self.readout, model.predict(x, self.horizon))
+        if self.targets is None:
+            return _misses(estimate, future_states(x, self.states, self.horizon))
+        return _misses(estimate, self.targets[number][rows])
 
 
-def _checked(std: FloatArray, unit: FloatArray, history: FloatArray) -> FloatArray:
-    """Return a band that is finite, with a warning if the record can't justify it."""
+# Fits a twin to a part of the sample. It may raise a ValueError.
+Refit = Callable[[Sample], Forecaster]
+
+
+@np.errstate(all="ignore")
+def forecast_std(
+    table: ErrorTable | None, history: FloatArray, n_steps: int
+) -> FloatArray:
+    """Return each state's standard deviation, after some rows of the states.
+
+    It is finite, and comes with a warning if the record can't justify it.
+    """
+    table = _usable(table)
+    span = table["ages"][-1]
+    age = np.array([len(history)])
+    by_step = interpolate(table["ages"], table["forecast"], age)[0]
+    if len(history) >= span:
+        level = _levels(table["motion"], history[-span:], span)[-1]
+        by_step *= widening(table["forecast_share"], level)
+    std = std_of_steps(table["steps"], by_step, n_steps)
+
     # The range of a record is at least twice its standard deviation.
-    most = FARTHEST * np.maximum(2 * unit, np.ptp(history, axis=0))
+    most = FARTHEST * np.maximum(2 * table["motion"]["unit"], np.ptp(history, axis=0))
     wide = ~(std <= most).all(axis=1)
     if wide.any():
         warn(
@@ -216,12 +173,43 @@ def _checked(std: FloatArray, unit: FloatArray, history: FloatArray) -> FloatArr
     return np.where(np.isfinite(std), std, np.nan_to_num(most))
 
 
-def targets_of(record: Record, target: Record | None) -> list[FloatArray] | None:
-    """Return the y of each segment of a record, if there is a y."""
-    if target is None:
-        return None
-    y = target.stacked()
-    return [y[rows] for rows in record.spans]
+@np.errstate(all="ignore")
+def predict_std(table: ErrorTable | None, record: Record) -> FloatArray:
+    """Return the standard deviation of each row of ``predict``; NaN in gaps."""
+    table = _usable(table)
+    if np.isnan(table["predict"]).any():
+        raise NoErrorsError(
+            "return_std needs rows to measure errors on, but no fitted row has "
+            "both a full window and a target. Fit on a longer record."
+        )
+    span = table["ages"][-1]
+    by_age = interpolate(table["ages"], table["predict"], np.arange(1, span + 1))
+
+    def std(x: FloatArray) -> FloatArray:
+        rows = by_age[np.minimum(np.arange(len(x)), span - 1)]
+        levels = _levels(table["motion"], x[:, table["motion"]["states"]], span)
+        rows[span - 1 :] *= widening(table["predict_share"], levels[span - 1 :, None])
+        return rows
+
+    return record.map(std, by_age.shape[1])
+
+
+def _usable(table: ErrorTable | None) -> ErrorTable:
+    """Return the table of a model that has one, with a warning if it is too kind."""
+    if table is None:
+        raise NoErrorsError(
+            "return_std needs errors on the fitted rows, and this model has none: "
+            "it was stored by havok_sklearn 0.1, or its record is too short. Refit "
+            "it, on more rows than one window."
+        )
+    if not table["held_out"]:
+        warn(
+            "The record is too short to hold rows out of the fit, so the standard "
+            "deviation comes from the fit's own errors and is too small. Fit on "
+            "more rows, or with fewer delays.",
+            ForecastWarning,
+        )
+    return table
 
 
 def calibrate(
@@ -265,7 +253,9 @@ def calibrate(
             forecast = np.fmax(forecast, forecast[-1] * pooled(by_step, weights))
             predict = np.fmax(predict, predict[-1] * pooled(by_target, weights))
         # The RMS of few errors is uncertain itself, as Student's t allows for.
-        forecast *= np.sqrt(1 + 2 * student * steps / sample.n_windows)[:, np.newaxis]
+        forecast *= np.sqrt(
+            1 + 2 * student * steps / sample.n_windows(sample.span + 1)
+        )[:, np.newaxis]
         # Any value within the record's range would miss by less than that range.
         forecast = np.fmin(
             forecast, np.ptp(limits_of(sample.segments), axis=0)[sample.states]
@@ -297,9 +287,8 @@ def _levels(usual: Motion, states: FloatArray, span: int) -> FloatArray:
     """Return the motion in the history of each row, as a multiple of the usual."""
     # A history of one row has no variance.
     known = usual["usual"] > _ROUNDING
-    with np.errstate(over="ignore", invalid="ignore"):
-        found = motion((states - usual["centre"]) / usual["unit"], span)
-        ratios = found[:, known] / usual["usual"][known]
+    found = motion((states - usual["centre"]) / usual["unit"], span)
+    ratios = found[:, known] / usual["usual"][known]
     return ratios.mean(axis=1) if known.any() else np.ones(len(states))
 
 
@@ -312,7 +301,8 @@ def _optimism(
     # The first history may reach into the fitted rows, as that of any forecast does.
     held = sample.between(max(cut - sample.span, 0), sample.n_rows)
     room = max(map(len, held.segments)) - sample.span
-    if room < 1 or not fitted.n_windows:
+    n_fitted = fitted.n_windows(sample.span + 1)
+    if room < 1 or not n_fitted:
         return None
     near = steps[steps <= max(room // 2, 1)]
 
@@ -321,13 +311,13 @@ def _optimism(
         return runs[:, 0], _predict_errors(held, each)
 
     try:
-        unseen = errors(refit(fitted.segments, fitted.targets))
+        unseen = errors(refit(fitted))
     except ValueError:  # too few rows for the model, or for its closure
         return None
     seen = errors(model)
     # What chance costs the twin falls with the rows fitted, but what a drifting system
     # costs it doesn't. The root lies between the two.
-    share = sample.share * np.sqrt(fitted.n_windows / sample.n_windows)
+    share = sample.share * np.sqrt(n_fitted / sample.n_windows(sample.span + 1))
     by_step = interpolate(near, optimism(seen[0], unseen[0], share), steps)
     return by_step, optimism(seen[1], unseen[1], share)
 
@@ -353,14 +343,13 @@ def _forecast_errors(
     count: int,
 ) -> FloatArray:
     """Return errors of shape (origins, ages, steps, states); NaN past a segment."""
-    n_states = len(sample.states)
     ahead = np.arange(steps[-1])
     runs = [
         (sample.segments[number], row, age)
         for number, row in _origins(sample, count, len(ages) * len(steps))
         for age in ages
     ]
-    size = max(_BATCH // (sample.segments[0].shape[1] * (len(ahead) + sample.span)), 1)
+    size = max(_BATCH // (sample.n_channels * (len(ahead) + sample.span)), 1)
     errors = []
     for first in range(0, len(runs), size):
         batch = runs[first : first + size]
@@ -370,13 +359,13 @@ def _forecast_errors(
         truth = later[:, steps - 1][:, :, sample.states]
         truth[np.array([row + steps > len(x) for x, row, _ in batch])] = np.nan
         errors.append(_misses(forecasts[:, steps - 1], truth))
-    return np.vstack(errors).reshape(-1, len(ages), len(steps), n_states)
+    return np.vstack(errors).reshape(-1, len(ages), len(steps), len(sample.states))
 
 
 def _predict_errors(sample: Sample, model: Forecaster) -> FloatArray:
     """Return the errors of ``predict`` on the rows that have a full history."""
     errors = [
-        _misses(model.predict(x), _truth(sample, number))[sample.span - 1 :]
+        sample.misses(model, number)[sample.span - 1 :]
         for number, x in enumerate(sample.segments)
         if len(x) >= sample.span
     ]
@@ -385,24 +374,11 @@ def _predict_errors(sample: Sample, model: Forecaster) -> FloatArray:
 
 def _warm_up_errors(sample: Sample, model: Forecaster, ages: IntArray) -> FloatArray:
     """Return the errors of ``predict``, of shape (origins, ages, targets)."""
-    errors = []
-    for number, row in _origins(sample, _WARM_UP_ORIGINS):
-        start = row - sample.span
-        rows = slice(start, start + ages[-1] + sample.horizon)
-        estimate = model.predict(sample.segments[number][rows])
-        errors.append(_misses(estimate, _truth(sample, number, rows))[ages - 1])
-    return np.array(errors)
-
-
-def _truth(sample: Sample, number: int, rows: slice = slice(None)) -> FloatArray:
-    """Return what ``predict`` estimates on some rows of a segment."""
-    if sample.targets is not None:
-        return sample.targets[number][rows]
-    x = sample.segments[number][rows]
-    truth = np.full((len(x), len(sample.states)), np.nan)
-    later = x[sample.horizon :, sample.states]
-    truth[: len(later)] = later
-    return truth
+    length = ages[-1] + sample.horizon
+    starts = [(k, row - sample.span) for k, row in _origins(sample, _WARM_UP_ORIGINS)]
+    return np.array(
+        [sample.misses(model, k, slice(t, t + length))[ages - 1] for k, t in starts]
+    )
 
 
 def _misses(estimate: FloatArray, truth: FloatArray) -> FloatArray:

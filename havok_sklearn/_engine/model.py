@@ -4,7 +4,7 @@ from abc import ABCMeta
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,10 +20,10 @@ from .._input import (
     read_target,
     require_length,
 )
-from .._numerics.arrays import FloatArray, limits_of
+from .._numerics.arrays import FloatArray, limits_of, runs_of
 from .._numerics.system import System
 from ..exceptions import ForecastWarning
-from .bands import FARTHEST, Bands
+from .bands import FARTHEST, ErrorTable, forecast_std, predict_std
 from .base import Estimator, check_channels, input_names
 from .readout import apply_readout
 from .scoring import (
@@ -38,10 +38,10 @@ from .scoring import (
 _UNCERTAIN = 1e-3
 
 
-class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
+class DynamicalModel(MultiOutputMixin, RegressorMixin, Estimator, metaclass=ABCMeta):
     """A model whose row t of output estimates ``y[t]``, or the state `horizon` later.
 
-    A fitted subclass has the attributes below, and writes `_current_bands`.
+    A fitted subclass has the attributes below, and writes `_errors`.
     """
 
     _system: System
@@ -59,7 +59,6 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
-        tags.target_tags.multi_output = True
         return tags
 
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
@@ -83,7 +82,7 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         mean = self._as_output(self._estimate(record, check=True), record)
         if not check_flag("return_std", return_std):
             return mean
-        return mean, self._as_output(self._current_bands().of_predict(record), record)
+        return mean, self._as_output(predict_std(self._errors(), record), record)
 
     def forecast(
         self,
@@ -116,12 +115,20 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         check_is_fitted(self)
         n_steps = check_n_steps(n_steps, self.n_features_in_)
         system = self._system
-        history, layout, cut_short = self._origin(X)
-        history = history[-system.span :]
+        record = None if X is None else self._read(X)
+        history = (record.tail if record else self._tail)[-system.span :]
+        layout = record.layout if record else self._layout
+        if not len(history):
+            raise ValueError(
+                "The last row of X is a gap, so there is no state to forecast from. "
+                "Pass X up to its last complete row."
+            )
         labels = labels_of(self._layout, self._inputs)
         last = history[-1, self._inputs]
         plan = read_future_controls(controls, n_steps, last, labels, layout, self.dt_)
-        if cut_short and len(history) < system.span:
+        # A short X is the user's choice, but a gap may have gone unnoticed.
+        n_given = len(record.recordings[-1]) if record else system.span
+        if len(history) < min(n_given, system.span):
             _check_history(system, len(history), n_steps)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = system.forecast([history], plan[np.newaxis])[0]
@@ -129,7 +136,7 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         mean = frame_after(rows, layout, self._states, self.dt_)
         if not check_flag("return_std", return_std):
             return mean
-        std = self._current_bands().of_forecast(history[:, self._states], n_steps)
+        std = forecast_std(self._errors(), history[:, self._states], n_steps)
         return mean, frame_after(std, layout, self._states, self.dt_)
 
     def simulate(self, X: Any) -> Any:
@@ -187,8 +194,8 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         """
         return r2(*self._scored_pairs(X, y, sample_weight))
 
-    def _current_bands(self) -> Bands:
-        """Return the forecast errors, which may be measured only now."""
+    def _errors(self) -> ErrorTable | None:
+        """Return the forecast errors, if any. They may be measured only now."""
         raise NotImplementedError
 
     def _scored_estimate(self, record: Record, target: Record | None) -> FloatArray:
@@ -212,11 +219,10 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
 
         A `plan` that is larger than the fitted controls widens the range as much.
         """
-        low, high = limits_of([self._limits, given])
+        low, high = limits_of([self._limits, given])[:, self._states]
         width = np.ptp(self._limits[:, self._inputs], axis=0)
         planned = np.ptp(limits_of([self._limits[:, self._inputs], plan]), axis=0)
         factor = np.max(planned[width > 0] / width[width > 0], initial=1.0)
-        low, high = low[self._states], high[self._states]
         reach = FARTHEST * factor * (high - low) + 1e-9 * np.abs(high) + 1e-300
         least, most = limits_of([rows])
         if not ((least >= low - reach) & (most <= high + reach)).all():
@@ -241,24 +247,6 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         check_channels(self, record, reset=False)
         return record
 
-    def _origin(self, X: Any) -> tuple[FloatArray, Layout, bool]:
-        """Return the rows that a forecast starts from, and their layout.
-
-        They are those of X, or else the fitted ones. The flag tells whether a gap may
-        have cut them short.
-        """
-        tail, layout, cut_short = self._tail, self._layout, True
-        if X is not None:
-            record = self._read(X)
-            tail, layout = record.tail, record.layout
-            cut_short = len(tail) < len(record.recordings[-1])
-        if not len(tail):
-            raise ValueError(
-                "The last row of X is a gap, so there is no state to forecast from. "
-                "Pass X up to its last complete row."
-            )
-        return tail, layout, cut_short
-
     def _as_output(self, rows: FloatArray, record: Record) -> Any:
         """Hold estimates as `record` was held, with the names and shape of y."""
         if self._target is None:
@@ -282,7 +270,10 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
         if target is not None:
             truth = target.stacked()
         elif self._target is None:
-            truth = future_states(record, self._states, self._horizon)
+            truth = record.map(
+                lambda x: future_states(x, self._states, self._horizon),
+                len(self._states),
+            )
         else:
             raise ValueError(
                 f"This {type(self).__name__} was fitted with y, so scoring needs y too."
@@ -305,10 +296,8 @@ class DynamicalModel(RegressorMixin, Estimator, metaclass=ABCMeta):
                 "scored; the others are gaps or lack a target."
             )
         # Without gaps the rows form one run, which needs no copy.
-        first, count = int(np.argmax(rows)), int(rows.sum())
-        kept = (
-            slice(first, first + count) if rows[first : first + count].all() else rows
-        )
+        runs = runs_of(rows)
+        kept = slice(*runs[0]) if len(runs) == 1 else rows
         return truth[kept], estimate[kept], None if weights is None else weights[kept]
 
 

@@ -8,7 +8,7 @@ from .._input import Record
 from .._numerics.arrays import FloatArray
 from .._numerics.sparse import least_squares
 from ..exceptions import InputWarning
-from .scoring import future_states, scored_rows
+from .scoring import future_states, r2, scored_rows
 
 _MAX_ROWS = 2**17
 _COMPARED_ROWS = 256
@@ -25,7 +25,7 @@ def fit_readout(
     The measured states stand in for their forecast, so a change of units is recovered
     exactly, however good the model is.
     """
-    future = future_states(record, states, horizon)
+    future = record.map(lambda x: future_states(x, states, horizon), len(states))
     known = scored_rows(record, target) & ~np.isnan(future).any(axis=1)
     rows = np.flatnonzero(known)
     if not len(rows):
@@ -53,13 +53,11 @@ def apply_readout(
 
 def _warn_of_unrelated(target: FloatArray, fitted: FloatArray) -> None:
     """Warn if y is no read-out of the states, as when X holds only a plant's input."""
-    size = np.abs(target).max(axis=0)
-    if not size.all():
-        return
-    shares = np.sum((fitted / size) ** 2, axis=0) / np.sum((target / size) ** 2, axis=0)
-    if shares.max() < 0.5:
+    columns = zip(target.T[..., np.newaxis], fitted.T[..., np.newaxis], strict=True)
+    share = max(0.0, *(r2(truth, estimate, None) for truth, estimate in columns))
+    if share < 0.5:
         warn(
-            f"The states of X explain only {shares.max():.0%} of y, which is read off "
+            f"The states of X explain only {share:.0%} of y, which is read off "
             "their forecast. If X is a plant's input and y its response, put both in "
             "X, name the input in controls, and leave y out. If the rows are shuffled, "
             "as by bagging, they have lost their order in time.",

@@ -13,13 +13,10 @@ SCORE_FLOOR = -1e12
 _BLOCK = 2**16
 
 
-def future_states(record: Record, states: Sequence[int], horizon: int) -> FloatArray:
-    """Return the states `horizon` rows later; NaN where a gap or the end is between."""
-    future = np.full((record.n_rows, len(states)), np.nan)
-    for start, segment in zip(record.starts, record.segments, strict=True):
-        later = segment[horizon:]
-        for column, state in zip(future.T, states, strict=True):
-            column[start : start + len(later)] = later[:, state]
+def future_states(x: FloatArray, states: Sequence[int], horizon: int) -> FloatArray:
+    """Return the states of a segment `horizon` rows later; NaN past its end."""
+    future = np.full((len(x), len(states)), np.nan)
+    future[:-horizon] = x[horizon:, states]
     return future
 
 

@@ -18,16 +18,14 @@ from .._core.params import (
 )
 from .._core.stored import State
 from .._core.warn import warn
-from .._numerics.arrays import FloatArray
 from .._numerics.baselines import Baseline
 from .._numerics.linalg import one_blas_thread
 from .._numerics.system import FitData, System
 from ..exceptions import FitWarning
-from .bands import Bands, ErrorTable, Forecaster, Sample, calibrate, targets_of
+from .bands import ErrorTable, Sample, calibrate
 from .base import all_or_nothing, check_channels
 from .condition import Condition, unidentified_message
 from .model import DynamicalModel
-from .readout import apply_readout
 from .search import Search, baseline_of
 
 
@@ -159,10 +157,9 @@ class SearchedModel(DynamicalModel):
         self.boundaries_ = condition.boundaries
 
         # A controller answers within its row, and would pass for a direct term.
-        open_request = request
         if request.feedthrough == "auto" and (not self._inputs or condition.feedback):
-            open_request = request._replace(feedthrough=False)
-        self._spec = self._choose(open_request, condition)
+            request = request._replace(feedthrough=False)
+        self._spec = self._choose(request, condition)
         data = self._fit_spec(self._spec, condition)
         self.chosen_params_ = {name: getattr(self._spec, name) for name in self._CHOSEN}
         self._readout = condition.readout
@@ -173,11 +170,20 @@ class SearchedModel(DynamicalModel):
         if self._inputs:
             self._check_controls(condition, request.feedthrough is True)
 
-        targets = targets_of(record, condition.target)
-        rows = data.segments if targets is None else record.segments
+        rows, targets = data.segments, None
+        if condition.target is not None:
+            y = condition.target.stacked()
+            rows, targets = record.segments, [y[span] for span in record.spans]
         self._bands = None
         self._sample = Sample(
-            rows, targets, self._states, self._inputs, self._system.span, self._horizon
+            rows,
+            self._states,
+            self._inputs,
+            self.dt_,
+            targets=targets,
+            readout=self._readout,
+            span=self._system.span,
+            horizon=self._horizon,
         ).newest()
         return self
 
@@ -199,26 +205,12 @@ class SearchedModel(DynamicalModel):
         """Whether a pickle should rather hold rows than wait for their errors."""
         return False
 
-    def _current_bands(self) -> Bands:
+    def _errors(self) -> ErrorTable | None:
         sample = self._sample
         if sample is not None:
-            data = FitData([], self._states, self._inputs, self.dt_)
-
-            def forecaster(system: System) -> Forecaster:
-                def predict(x: FloatArray) -> FloatArray:
-                    return apply_readout(
-                        self._readout, system.predict(x, self._horizon)
-                    )
-
-                return Forecaster(system.forecast, predict)
-
-            self._bands = calibrate(
-                sample,
-                forecaster(self._system),
-                lambda parts, _: forecaster(self._refit(data.with_segments(parts))),
-            )
+            self._bands = calibrate(sample, self._system, self._refit)
             self._sample = None
-        return Bands(self._bands)
+        return self._bands
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -235,7 +227,7 @@ class SearchedModel(DynamicalModel):
         if "_spec" not in vars(self):
             return super()._stored_state()
         if not self._has_costly_twins:
-            self._current_bands()
+            self._errors()
         sample = self._sample and vars(self._sample)
         return super()._stored_state() | {
             "_spec": self._spec._asdict(),
@@ -246,7 +238,9 @@ class SearchedModel(DynamicalModel):
         super()._restore(state)
         if "_spec" in state:
             self._spec = self._Spec(**state["_spec"])
-            self._sample = state["_sample"] and Sample(**state["_sample"])
+        if state.get("_sample"):
+            added = {"dt": self.dt_, "readout": self._readout}
+            self._sample = Sample(**added | state["_sample"])
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:

@@ -1,4 +1,7 @@
-"""Tables of a forecast's RMS error, and the standard deviation that they give."""
+"""Tables of a forecast's RMS error, and the standard deviation that they give.
+
+Errors may be 0, infinite or NaN, so callers switch off NumPy's floating-point warnings.
+"""
 
 from collections.abc import Sequence
 
@@ -58,21 +61,18 @@ def size_by_motion(
     """
     known = ~np.isnan(errors)
     levels = levels.reshape(-1, *[1] * (errors.ndim - 1))
-    sizes = []
-    costs = []
-    for share in _FOLLOWING:
-        widths = widening(share, levels)
-        sizes.append(rms(errors / widths))
-        spread = np.sum(np.log(widths) * known, axis=0) / known.sum(axis=0)
-        costs.append(np.log(sizes[-1]) + spread + _LEAST_GAIN * (share > 0))
+    widths = [widening(share, levels) for share in _FOLLOWING]
+    sizes = [rms(errors / each) for each in widths]
+    spreads = [np.sum(np.log(each) * known, axis=0) for each in widths]
+    costs = np.log(sizes) + spreads / known.sum(axis=0)
+    costs[_FOLLOWING > 0] += _LEAST_GAIN
     best = np.argmin(np.nan_to_num(costs), axis=0)
     return np.choose(best, sizes), _FOLLOWING[best]
 
 
 def widening(share: FloatArray, level: FloatArray) -> FloatArray:
     """Return the factor on an error of which a `share` follows the motion's `level`."""
-    with np.errstate(invalid="ignore"):
-        return np.sqrt(1 - share + np.where(share > 0, share * level, 0.0))
+    return np.sqrt(1 - share + np.where(share > 0, share * level, 0.0))
 
 
 def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
@@ -83,18 +83,15 @@ def optimism(seen: FloatArray, unseen: FloatArray, share: float) -> FloatArray:
     of them suffice. The excess variance falls as 1 / rows fitted (Akaike's final
     prediction error), so it is multiplied by the second model's `share` of the rows.
     """
-    with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        excess = (rms(unseen) / rms(seen)) ** 2 - 1
-    excess = np.where(rms(seen) > 0, excess, 0.0)
+    own = rms(seen)
+    excess = np.where(own > 0, (rms(unseen) / own) ** 2 - 1, 0.0)
     return np.minimum(np.sqrt(1 + share * np.maximum(excess, 0.0)), _WORST)
 
 
 def pooled(factors: Sequence[FloatArray], weights: Sequence[float]) -> FloatArray:
     """Return the weighted RMS of the finite `factors`; infinity where there is none."""
-    finite = np.isfinite(factors)
-    total = np.tensordot(weights, finite, 1)
-    squares = np.tensordot(weights, np.where(finite, factors, 0.0) ** 2, 1)
-    return np.where(total > 0, np.sqrt(squares / np.where(total > 0, total, 1)), np.inf)
+    squares = np.ma.masked_invalid(np.square(factors))
+    return np.sqrt(np.ma.filled(np.ma.average(squares, 0, weights), np.inf))
 
 
 def interpolate(grid: IntArray, table: FloatArray, places: IntArray) -> FloatArray:
@@ -106,8 +103,7 @@ def interpolate(grid: IntArray, table: FloatArray, places: IntArray) -> FloatArr
     below = position.astype(np.intp)
     above = np.minimum(below + 1, len(grid) - 1)
     weight = (position - below).reshape(-1, *[1] * (table.ndim - 1))
-    with np.errstate(invalid="ignore"):
-        between = table[below] ** (1 - weight) * table[above] ** weight
+    between = table[below] ** (1 - weight) * table[above] ** weight
     return np.where(np.isnan(between), np.inf, between)
 
 
@@ -119,8 +115,7 @@ def std_of_steps(steps: IntArray, table: FloatArray, n_steps: int) -> FloatArray
     wanted = np.arange(1, n_steps + 1)
     last = int(steps[-1])
     earlier = interpolate(steps, table, np.array([max(last // 4, 1)]))[0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        power = np.log(table[-1] / earlier) / np.log(last / max(last // 4, 1))
+    power = np.log(table[-1] / earlier) / np.log(last / max(last // 4, 1))
     power = np.clip(np.nan_to_num(power), 0.0, _STEEPEST)
     growth = np.maximum(wanted / last, 1.0)[:, np.newaxis] ** power
     return interpolate(steps, table, wanted) * growth

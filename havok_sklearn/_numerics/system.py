@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -54,11 +55,11 @@ class FitData:
         """Return how many windows of `span` rows the segments hold."""
         return sum(max(len(x) - span + 1, 0) for x in self.segments)
 
-    def with_segments(self, segments: Sequence[FloatArray]) -> Self:
+    def with_segments(self, segments: Sequence[FloatArray]) -> "FitData":
         """Return other rows of the same columns."""
-        return type(self)(list(segments), self.states, self.controls, self.dt)
+        return FitData(list(segments), self.states, self.controls, self.dt)
 
-    def excerpt(self, budget: int, n_blocks: int = 1) -> Self:
+    def excerpt(self, budget: int, n_blocks: int = 1) -> "FitData":
         """Return about `budget` rows in evenly spread blocks, from the first row on."""
         if self.n_rows <= budget:
             return self
@@ -71,13 +72,12 @@ class FitData:
 
 def cut(segments: Sequence[FloatArray], start: int, stop: int) -> list[FloatArray]:
     """Return views of the rows from `start` to `stop`, counted through all segments."""
-    pieces = []
-    first = 0
-    for x in segments:
-        if max(first, start) < min(first + len(x), stop):
-            pieces.append(x[max(start - first, 0) : stop - first])
-        first += len(x)
-    return pieces
+    firsts = accumulate(map(len, segments), initial=0)
+    return [
+        x[max(start - first, 0) : stop - first]
+        for x, first in zip(segments, firsts, strict=False)
+        if max(first, start) < min(first + len(x), stop)
+    ]
 
 
 class AffineSystem(NamedTuple):

@@ -4,6 +4,8 @@ The rows end on a schedule that is tied to their count, and a twin of the model 
 them. So a live loop seldom measures, and the result is the same whenever it looked.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from .._engine.bands import ErrorTable, Forecaster, Sample, calibrate
@@ -43,11 +45,11 @@ def measure_errors(
     rows = newest_rows(stream)[stop - length : stop]
     spans = np.ma.clump_unmasked(np.ma.masked_invalid(rows[:, 0]))
 
-    def refit(segments: list[FloatArray], y: list[FloatArray] | None) -> Forecaster:
-        estimator = _twin(stream, segments, y)
+    def refit(part: Sample) -> Forecaster:
+        estimator = _twin(stream, part.segments, part.targets)
         same = dynamics is predictor
-        runner = estimator if same else _twin(dynamics.stream, segments, None)
-        return Forecaster(runner.forecast, lambda x: estimator.predict(x, horizon))
+        runner = estimator if same else _twin(dynamics.stream, part.segments, None)
+        return SimpleNamespace(forecast=runner.forecast, predict=estimator.predict)
 
     sample = Sample(
         segments=[rows[span, :n] for span in spans],
@@ -57,9 +59,7 @@ def measure_errors(
         span=stream.n_delays,
         horizon=horizon,
     )
-    return calibrate(
-        sample, refit(sample.segments, sample.targets), refit, student=student
-    )
+    return calibrate(sample, refit(sample), refit, student=student)
 
 
 def _twin(

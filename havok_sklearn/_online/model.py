@@ -21,7 +21,7 @@ from .._core.params import (
 )
 from .._core.stored import State
 from .._core.warn import held_warnings, warn
-from .._engine.bands import Bands
+from .._engine.bands import ErrorTable, forecast_std
 from .._engine.base import all_or_nothing, check_channels
 from .._engine.condition import jumps_of, unidentified_message
 from .._engine.linear import LinearDynamicalModel
@@ -161,7 +161,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
     # Once `update` has checked a sample: the shape of those that it may take unchecked,
     # an array to hold one, and the fields of `_own`.
     _fast: tuple[tuple[int], FloatArray, Fields] | None = None
-    _bands: tuple[int, Bands] | None = None
+    _bands: tuple[int, ErrorTable | None] | None = None
     # What the shared test made of the controls given to `fit`, and until which pair.
     _fit_test: Any = None
     _own: Learner  # of the next sample
@@ -345,7 +345,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         mean = frame_after(rows, layout, self._states, self.dt_)
         if return_std is False or not check_flag("return_std", return_std):
             return mean
-        std = self._current_bands().of_forecast(samples[:, : stream.n_states], n_steps)
+        std = forecast_std(self._errors(), samples[:, : stream.n_states], n_steps)
         return mean, frame_after(std, layout, self._states, self.dt_)
 
     def modes(self) -> Modes:
@@ -710,13 +710,13 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
         elif not self.controls_identified_.all():
             self._warnings.give("controls", self._fit_test["message"])
 
-    def _current_bands(self) -> Bands:
+    def _errors(self) -> ErrorTable | None:
         until = measured_until(self._predictor.stream)
         if self._bands is None or self._bands[0] != until:
             errors = measure_errors(
                 self._system, self._predictor, self._horizon, self._student
             )
-            self._bands = until, Bands(errors)
+            self._bands = until, errors
         return self._bands[1]
 
     @property
