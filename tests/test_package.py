@@ -70,7 +70,7 @@ def test_a_family_imports_no_helper_of_another(family):
 def test_a_fitted_havok_model_compiles_nothing_more():
     x = np.sin(np.arange(300.0)) + np.sin(0.3 * np.arange(300))
     model = HAVOKModel(10, 4).fit(x)
-    loops = statespace._accumulate, warmup._sweep
+    loops = statespace.recur, warmup._sweep
     assert [len(loop.signatures) for loop in loops] == [1, 1]
     for held in x, np.broadcast_to(x, x.shape)[::-1], x[:10].astype(np.float32):
         model.predict(held), model.simulate(held), model.forecast(3, held)

@@ -36,12 +36,6 @@ def runs_of(mask: BoolArray) -> IntArray:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def unit_range(x: FloatArray) -> FloatArray:
-    """Return the columns less their means, over their ranges; a constant gives zero."""
-    width = np.ptp(x, axis=0)
-    return (x - x.mean(axis=0)) / np.where(width > 0, width, np.inf)
-
-
 def limits_of(segments: Sequence[FloatArray]) -> FloatArray:
     """Return the least and the greatest value of each column, as two rows."""
     # NumPy reduces a long, narrow array far faster by columns.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import fft
 from scipy.stats import rankdata
 
-from .arrays import FloatArray, IntArray, unit_range
+from .arrays import FloatArray, IntArray
 from .hankel.gram import LagGram
 from .hankel.matrix import Hankel
-from .jit import compiled
 from .memo import remembered
+from .statespace import recur
 from .system import FitData, System
 
 Baseline: TypeAlias = Literal["mean", "persistence", "drift", "season", "ridge"]
@@ -49,23 +49,8 @@ class ARX(System):
         paths[:, span:, self.controls] = plans
         paths[:, span:, self.states] = plans @ self.direct.T + self.intercept
         taps = np.array(self.coef.reshape(len(self.coef), -1), order="C")
-        _recur(paths.reshape(n_runs, -1), taps, np.array(self.states), n_channels)
+        recur(paths.reshape(n_runs, -1), taps, np.array(self.states), n_channels)
         return paths[:, span:, self.states]
-
-
-@compiled(fastmath={"reassoc", "contract"})
-def _recur(
-    paths: FloatArray, taps: FloatArray, states: FloatArray, n_channels: int
-) -> None:
-    width = taps.shape[1]
-    for path in paths:
-        for start in range(0, len(path) - width, n_channels):
-            window = path[start : start + width]
-            for i in range(len(states)):
-                total = 0.0
-                for j in range(width):
-                    total += taps[i, j] * window[j]
-                path[start + width + states[i]] += total
 
 
 def fit_baseline(
@@ -115,7 +100,8 @@ def find_period(data: FitData, lags: IntArray) -> int:
     is replaced by its rank. The biased estimate prefers a season to its multiples.
     """
     x = np.vstack(data.segments)[:, data.states]
-    x = unit_range(x)
+    width = np.ptp(x, axis=0)
+    x = (x - x.mean(axis=0)) / np.where(width > 0, width, np.inf)
     memory = np.sum(x[1:] * x[:-1], axis=0) / (np.sum(x**2, axis=0) + 1e-300)
     ranks = rankdata(x[1:] - memory * x[:-1], axis=0) - len(x) / 2
     spectra = fft.rfft(ranks, 2 * (len(x) + lags.max(initial=0)), axis=0)

@@ -8,7 +8,7 @@ one sample to the next. A `rate` gives dv/dt; a `step` gives the next v.
 import numpy as np
 from scipy import linalg
 
-from .arrays import ComplexArray, FloatArray
+from .arrays import ComplexArray, FloatArray, IntArray
 from .jit import compiled
 from .linalg import right_divide
 
@@ -95,11 +95,11 @@ def run(square: FloatArray, start: FloatArray, drive: FloatArray) -> FloatArray:
 
     `start` and `drive` may have one more axis in front, for several runs.
     """
-    states = np.array(drive, order="C", ndmin=3)
-    _accumulate(
-        np.array(square, order="C"), np.array(start, order="C", ndmin=2), states
-    )
-    return states.reshape(drive.shape)
+    n = len(square)
+    paths = np.ascontiguousarray(np.concatenate([start[..., np.newaxis, :], drive], -2))
+    flat = paths.reshape(len(np.atleast_2d(start)), -1)
+    recur(flat, np.array(square, order="C"), np.arange(n), max(n, 1))
+    return paths[..., 1:, :]
 
 
 def run_driven(
@@ -112,16 +112,22 @@ def run_driven(
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _accumulate(square: FloatArray, starts: FloatArray, states: FloatArray) -> None:
-    for k in range(len(starts)):
-        previous = starts[k]
-        for t in range(states.shape[1]):
-            for i in range(len(square)):
+def recur(
+    paths: FloatArray, taps: FloatArray, states: IntArray, n_channels: int
+) -> None:
+    """Add ``taps @ the window before it`` to the `states` of one sample after another.
+
+    Each row of `paths` holds the samples of one run, flattened, and is overwritten.
+    """
+    width = taps.shape[1]
+    for path in paths:
+        for start in range(0, len(path) - width, n_channels):
+            window = path[start : start + width]
+            for i in range(len(states)):
                 total = 0.0
-                for j in range(len(square)):
-                    total += square[i, j] * previous[j]
-                states[k, t, i] += total
-            previous = states[k, t]
+                for j in range(width):
+                    total += taps[i, j] * window[j]
+                path[start + width + states[i]] += total
 
 
 def from_modes(vectors: ComplexArray, values: ComplexArray) -> FloatArray:
