@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,7 @@ class LinearDynamicalModel(DynamicalModel):
         """
         if "dt_" not in self.__dict__:  # the check is slow for a control loop
             check_is_fitted(self)
-        if type(n_steps) is not int or n_steps < 1:
-            n_steps = check_integer("n_steps", n_steps)
+        n_steps = check_integer("n_steps", n_steps)
         n_gains = n_steps**2 * len(self._states) * max(len(self._inputs), 1)
         if n_gains > _MAX_GAINS:
             raise ValueError(
@@ -159,10 +159,9 @@ class LinearDynamicalModel(DynamicalModel):
 
         # The first control is part of the history, so B need not be its whole effect.
         first = np.empty_like(system.B)
-        for k, column in enumerate(self._inputs):
-            history[-1, column] = _HUGE
+        for k, controls in enumerate(_HUGE * np.eye(len(self._inputs))):
+            history[-1, self._inputs] = controls
             first[:, k] = (self._state_after(history) - free_state) / _HUGE
-            history[-1, column] = 0.0
 
         return affine_forecast(system, free_state, first, n_steps)
 
@@ -193,17 +192,13 @@ def affine_forecast(
 ) -> tuple[FloatArray, FloatArray]:
     """Return `prediction_matrices` from the state ``free_state + first @ plan[0]``."""
     A, B, C, D, state_offset, output_offset = system
-    n_outputs, n_controls = D.shape
-    free = np.empty((n_steps, n_outputs))
-    gain = np.zeros((n_steps, n_outputs, n_steps, n_controls))
-    later = B
+    # C Aᵏ, by which a state shows in the outputs k steps later.
+    seen = np.array(list(accumulate(repeat(A, n_steps - 1), np.matmul, initial=C)))
+    free = seen @ free_state + output_offset
+    free[1:] += np.cumsum(seen[:-1] @ state_offset, axis=0)
+    gain = np.zeros((n_steps, len(C), n_steps, B.shape[1]))
     for step in range(n_steps):
-        free[step] = C @ free_state + output_offset
-        gain[step, :, 0] += C @ first
-        gain[step, :, min(step + 1, n_steps - 1)] += D
-        rows = np.arange(step + 1, n_steps)
-        gain[rows, :, rows - step] += C @ later
-        free_state = A @ free_state + state_offset
-        first = A @ first
-        later = A @ later
+        gain[step:, :, step] = seen[: n_steps - step] @ (B if step else first)
+    steps = np.arange(n_steps)
+    gain[steps, :, np.minimum(steps + 1, n_steps - 1)] += D
     return free.ravel(), gain.reshape(free.size, -1)
