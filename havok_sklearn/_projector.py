@@ -236,10 +236,9 @@ def _decompose(rows: FloatArray, center: bool) -> tuple[Spectrum, FloatArray, fl
     n_rows, width = rows.shape
     parts = np.array_split(rows, -(-n_rows // _BLOCK))
     mean = np.zeros(width)
-    if center:
-        # The second round recovers what a large offset cost the first.
-        for _ in range(2):
-            mean = mean + sum((part - mean).sum(axis=0) for part in parts) / n_rows
+    # The second round recovers what a large offset cost the first.
+    for _ in range(2 * center):
+        mean = mean + sum((part - mean).sum(axis=0) for part in parts) / n_rows
     scale = float(power_of_two(max(np.abs(part - mean).max() for part in parts)))
     blocks = ((part - mean) / scale for part in parts)
     root = triangular_factor(blocks, width) if n_rows > width else np.vstack([*blocks])

@@ -1,16 +1,14 @@
 """Sparse linear regression by sequentially thresholded least squares."""
 
 import copy
-from collections.abc import Iterable
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
 from sklearn import config_context
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.filters import kept_filters
@@ -32,10 +30,8 @@ from ._numerics.linalg import power_of_two, triangular_factor
 from ._numerics.sparse import (
     CANDIDATES,
     TIE,
-    Block,
     Compressed,
     SubsetSolver,
-    largest_within,
     least_squares,
     scaled_candidates,
     threshold_path,
@@ -45,7 +41,7 @@ DEFAULT_TOLERANCE = 1e-4
 _BLOCK = 4096
 
 
-class SparseLinearRegressor(RegressorMixin, Estimator):
+class SparseLinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     """Least squares that drops small coefficients, as SINDy does.
 
     Where a coefficient is below the threshold, pysindy's ``STLSQ`` picks the target's
@@ -125,11 +121,6 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         self.max_iter = max_iter
         self.optimizer = optimizer
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on the rows that have no NaN in X or y.
@@ -169,13 +160,11 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         weighted = [np.sqrt(alpha) * np.eye(n, both.shape[1])]
         weighted += [both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts]
 
-        def blocks() -> Iterable[Block]:
-            return ((both[part, :n], both[part, n:], weights[part]) for part in parts)
-
         if self.optimizer is None:
             root = triangular_factor(weighted, both.shape[1])[:n]
             plain = least_squares(root[:, :n], root[:, n:]).T
             peaks = np.abs(targets[rows]).max(axis=0)
+            blocks = ((both[part, :n], both[part, n:], weights[part]) for part in parts)
             self._solve(Compressed(root[:, :n], plain, blocks, peaks))
         else:
             self._optimize(*np.hsplit(np.vstack(weighted[not alpha :]), [n]))
@@ -255,14 +244,14 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         tolerance = check_number("tolerance", self.tolerance, exclude_minimum=True)
         max_iter = check_integer("max_iter", self.max_iter)
         solvers = [SubsetSolver(root, coef) for coef in plain]
-        lowered = 1.0
+        lowered = TIE if isinstance(threshold, str) else 1.0
         if isinstance(threshold, str):
-            lowered = TIE
             grid = scaled_candidates(solvers) if peaks is None else CANDIDATES.copy()
             self.threshold_path_ = threshold_path(
-                solvers, grid, blocks(), max_iter, peaks
+                solvers, grid, blocks, max_iter, peaks
             )
-            threshold = largest_within(self.threshold_path_, tolerance)
+            within = self.threshold_path_["nmae"] < tolerance
+            threshold = np.max(np.where(within, grid, 0.0), axis=1)
         elif isinstance(threshold, np.ndarray) and len(threshold) != len(plain):
             raise ValueError(
                 f"threshold has {len(threshold)} values, but there are {len(plain)} "
@@ -277,8 +266,8 @@ class SparseLinearRegressor(RegressorMixin, Estimator):
         ):
             if (np.abs(coef) >= limit).all():
                 continue
-            support, settled = solver.rounds(limit, max_iter)
-            if not settled:
+            support = solver.support(limit, max_iter)
+            if (support != solver.support(limit, max_iter - 1)).any():
                 self.n_iter_ = max_iter
                 warn(
                     f"The terms still change after max_iter={max_iter} round(s) of "

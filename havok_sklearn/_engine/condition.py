@@ -68,14 +68,20 @@ class Condition:
         """The rows at which a state has a faulty sample."""
         if len(self.states) > FEW_CHANNELS:
             return []
-        rows: set[int] = set()
-        for start, x in zip(self.record.starts, self.record.segments, strict=True):
-            # A hammer's blow reaches an accelerometer as a spike, and is no fault.
-            if not any(find_spikes(x[:, j]) for j in self.controls):
-                rows.update(
-                    start + r for j in self.states for r in find_spikes(x[:, j])
-                )
-        return sorted(rows)
+        # A hammer's blow reaches an accelerometer as a spike, and is no fault.
+        unstruck = [
+            (start, x)
+            for start, x in zip(self.record.starts, self.record.segments, strict=True)
+            if not any(find_spikes(x[:, j]) for j in self.controls)
+        ]
+        return sorted(
+            {
+                start + row
+                for start, x in unstruck
+                for j in self.states
+                for row in find_spikes(x[:, j])
+            }
+        )
 
     @cached_property
     def without_spikes(self) -> FitData:

@@ -113,7 +113,7 @@ def _regress(
     problem = Compressed(
         equations.root,
         equations.rate / dt,
-        lambda: ((left, right / dt, None) for left, right in equations.derivatives()),
+        ((left, right / dt, None) for left, right in equations.derivatives()),
         replay=replay,
     )
     regressor = SparseLinearRegressor(

@@ -96,11 +96,9 @@ class Autoregression:
     ) -> tuple[FloatArray, ...]:
         """Return the mean, unit, gains of the controls and inverse moments."""
         own, mean, unit = self._windows(columns)
-        gains: FloatArray = np.zeros((len(own), inputs.shape[1], self.lags + 1))
-        if self.controls:
-            gram = inputs.T @ inputs + 1e-13 * len(inputs) * np.eye(inputs.shape[1])
-            gains = np.linalg.solve(gram, inputs.T @ own)
-            own -= inputs @ gains
+        gram = inputs.T @ inputs + 1e-13 * len(inputs) * np.eye(inputs.shape[1])
+        gains = np.linalg.solve(gram, inputs.T @ own)
+        own -= inputs @ gains
         ridge = 1e-13 * np.eye(self.lags + 1)
         # The inverse of a window's moments holds the filter for each of its samples.
         inverse = np.linalg.inv(own.mT @ own / len(inputs) + ridge)

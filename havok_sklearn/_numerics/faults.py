@@ -66,13 +66,11 @@ def _spike_width(
     residual: FloatArray, onset: int, taps: FloatArray, widest: int, limit: float
 ) -> int:
     """Return how many samples have to be corrected to remove a burst; 0 if none do."""
-    lags = len(taps) - 1
-    near = np.arange(max(onset - lags, 0), min(onset + 2 * lags, len(residual)))
+    near = np.arange(max(onset - LAGS, 0), min(onset + 2 * LAGS, len(residual)))
     burst = residual[near]
     for width in range(1, widest + 1):
-        places = np.arange(onset, onset + width) + lags - near[:, np.newaxis]
-        inside = (places >= 0) & (places <= lags)
-        pattern = np.where(inside, taps[places.clip(0, lags)], 0.0)
+        places = np.arange(onset, onset + width) + LAGS - near[:, np.newaxis]
+        pattern = np.interp(places, np.arange(LAGS + 1), taps, left=0, right=0)
         left = burst - pattern @ np.linalg.lstsq(pattern, burst, rcond=None)[0]
         peak = max(limit, 0.1 * np.abs(burst).max())
         if left @ left < 0.1 * burst @ burst and np.abs(left).max() < peak:
@@ -211,9 +209,8 @@ def _sharpest(
     behind = np.array([-model.residual(near, k, backward=True) for k in places])
     # For each row that could be the first after a join: its miss, and those before it.
     n = len(near) - 2 * (lags + reach) + 1
-    ahead = sliding_window_view(ahead, reach + 1, axis=1)[:, :n, ::-1]
-    behind = sliding_window_view(behind, reach + 1, axis=1)[:, -n:]
-    misses = np.array([ahead, behind])
+    ahead, behind = sliding_window_view(np.array([ahead, behind]), reach + 1, axis=2)
+    misses = np.array([ahead[:, :n, ::-1], behind[:, -n:]])
     quiet = np.abs(misses[..., 1:]).max(axis=(0, 3))
     quiet = np.maximum(quiet, 2 * model.noise[:, np.newaxis] + 1e-300)
     j = int(np.argmax(np.sum(np.abs(misses[..., 0]) / quiet, axis=(0, 1))))

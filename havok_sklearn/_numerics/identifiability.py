@@ -69,12 +69,11 @@ def check_controls(data: FitData) -> ControlTest:
     states = [data.states[k] for k in spread_evenly(len(data.states), _STATES)]
     columns = [*states, *data.controls]
     segments = [x[:, columns] for x in data.excerpt(_ROWS, n_blocks=4).segments]
-    numbers = list(range(len(columns)))
-    data = FitData(segments, numbers[: len(states)], numbers[len(states) :])
-    m, c = len(data.controls), data.n_channels
-    lags = _LAGS
-    while lags > 1 and data.n_windows(lags + 1) < 8 * c * lags:
-        lags -= 1
+    m, c = len(data.controls), len(columns)
+    data = FitData(segments, list(range(c - m)), list(range(c - m, c)))
+    lags = next(
+        (q for q in range(_LAGS, 1, -1) if data.n_windows(q + 1) >= 8 * c * q), 1
+    )
     if data.n_windows(lags + 1) <= 2 * c:
         none = np.zeros(m, dtype=bool)
         return ControlTest(none, none, none, none, np.ones(m))

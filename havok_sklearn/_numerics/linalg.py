@@ -33,8 +33,7 @@ def one_blas_thread() -> Iterator[None]:
     finally:
         for library, count in lowered:
             library.set_num_threads(count)
-        # From threadpoolctl 3.8 on, OpenBLAS would ignore all other threads.
-        for library, _ in lowered:
+            # From threadpoolctl 3.8 on, OpenBLAS would ignore all other threads.
             getattr(library, "clear_controlling_thread", lambda: None)()
         if is_first:
             _limiting.release()
@@ -46,7 +45,7 @@ def _blas_libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _require_memory(n_values: int, what: str, advice: str) -> None:
+def require_memory(n_values: int, what: str, advice: str) -> None:
     """Refuse `what` if so many floats exceed the machine's memory."""
     needed = n_values * np.dtype(np.float64).itemsize
     # Windows has no sysconf, and there an allocation fails by itself.
@@ -59,18 +58,9 @@ def _require_memory(n_values: int, what: str, advice: str) -> None:
         )
 
 
-def check_gram_memory(n_entries: int, n_delays: int, n_channels: int) -> None:
-    """Refuse a Gram matrix that, with its working copies, exceeds the memory."""
-    _require_memory(
-        5 * n_entries,
-        f"n_delays={n_delays} with {n_channels} channels and this many rows needs",
-        "Use fewer delays, or reduce the channels with SVDProjector first.",
-    )
-
-
 def check_memory(n_rows: int, width: int) -> None:
     """Refuse to form a Hankel matrix that is larger than the machine's memory."""
-    _require_memory(
+    require_memory(
         n_rows * width,
         f"The Hankel matrix would be {n_rows} × {width}, or",
         "HAVOKModel fits without forming it; or use fewer delays with a larger lag, "

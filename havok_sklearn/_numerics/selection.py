@@ -29,8 +29,11 @@ def selection_table(
     candidates: Sequence[Mapping[str, Any]], chosen: int, **figures: Sequence[Any]
 ) -> dict[str, Any]:
     """Return the candidates and their `figures` in the layout of ``cv_results_``."""
-    table: dict[str, Any] = {"params": np.array([dict(each) for each in candidates])}
-    for name in candidates[0] if candidates else ():
-        table[f"param_{name}"] = np.array([each[name] for each in candidates])
-    table |= {name: np.array(values) for name, values in figures.items()}
-    return table | {"chosen": np.arange(len(candidates)) == chosen}
+    names = candidates[0] if candidates else ()
+    columns = {
+        "params": [dict(each) for each in candidates],
+        **{f"param_{name}": [each[name] for each in candidates] for name in names},
+        **figures,
+        "chosen": np.arange(len(candidates)) == chosen,
+    }
+    return {name: np.array(values) for name, values in columns.items()}

@@ -1,6 +1,6 @@
 """Thresholded least squares on a compressed problem, and the threshold search."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -27,7 +27,7 @@ class ThresholdPath(TypedDict):
 class Compressed(NamedTuple):
     """A least-squares problem as its regressors' R factor and its `plain` solution.
 
-    `blocks` gives the rows themselves, which only a threshold search reads. If they are
+    `blocks` yields the rows themselves, once, for a threshold search. If they are
     centred, `peaks` are the targets' largest magnitudes. Without those the columns are
     of like size, and the thresholds to try follow the targets' units. With `replay`,
     pysindy's rule is replayed and not called, which spares a search its overhead.
@@ -35,7 +35,7 @@ class Compressed(NamedTuple):
 
     root: FloatArray
     plain: FloatArray
-    blocks: Callable[[], Iterable[Block]]
+    blocks: Iterable[Block]
     peaks: FloatArray | None = None
     replay: bool = False
 
@@ -66,17 +66,13 @@ class SubsetSolver:
         A search needs hundreds, most of them along the same few subsets, and a call to
         pysindy takes a millisecond or more.
         """
-        return self.rounds(threshold, max_iter)[0]
-
-    def rounds(self, threshold: float, max_iter: int) -> tuple[BoolArray, bool]:
-        """Return `support`, and whether it has settled."""
         support = np.ones(self.root.shape[1], dtype=bool)
         for _ in range(max_iter):
             before = support
             support = np.abs(self.solve(support)) >= threshold
             if support.tobytes() == before.tobytes():
-                return support, True
-        return support, False
+                break
+        return support
 
 
 def least_squares(matrix: FloatArray, targets: FloatArray) -> FloatArray:
@@ -135,11 +131,6 @@ def threshold_path(
         nmae=totals / (mass * np.where(peaks > 0, peaks, 1.0)[:, np.newaxis]),
         density=np.reshape(density, shape),
     )
-
-
-def largest_within(path: ThresholdPath, tolerance: float) -> FloatArray:
-    """Return for each target the largest candidate within `tolerance`, or 0."""
-    return np.max(np.where(path["nmae"] < tolerance, path["thresholds"], 0.0), axis=1)
 
 
 def scaled_candidates(solvers: list[SubsetSolver]) -> FloatArray:

@@ -6,7 +6,7 @@ first block row and the record's edges determine it, whatever the record's lengt
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import fft
@@ -16,8 +16,6 @@ from ..arrays import FloatArray
 from .matrix import Hankel
 from .products import transposed_product
 
-# Up to this width a full eigendecomposition is quicker than Lanczos.
-_EIGH_WIDTH = 256
 # Up to this width HᵀH may be formed in full.
 MAX_DENSE_WIDTH = 4096
 
@@ -43,11 +41,12 @@ class LagGram:
     def __init__(self, hankel: Hankel) -> None:
         self.hankel = hankel
         q, c = hankel.n_delays, hankel.n_channels
-        column = np.zeros((hankel.width, c))
-        for x in hankel.blocks():
-            oldest = x[: len(x) - hankel.span + 1]
-            column += transposed_product(x, oldest, q, hankel.lag)
-        self.column = column.reshape(q, c, c)
+        # The first block column: the windows times their own oldest samples.
+        products = (
+            transposed_product(x, x[: len(x) - hankel.span + 1], q, hankel.lag)
+            for x in hankel.blocks()
+        )
+        self.column = reduce(np.add, products).reshape(q, c, c)
         heads, tails = hankel.edges
         self.edges = np.concatenate([tails, heads])
         self.signs = np.repeat([1.0, -1.0], len(heads))
@@ -72,14 +71,10 @@ class LagGram:
         gram -= np.outer(hankel.n_rows * hankel.mean, hankel.mean)
         return gram
 
-    def is_full(self, count: int) -> bool:
-        """Tell whether asking for `count` eigenpairs gives all of them."""
-        return self.hankel.width <= max(_EIGH_WIDTH, 4 * count)
-
     def eigenpairs(self, count: int) -> tuple[FloatArray, FloatArray]:
-        """Return at least `count` eigenvalues, falling, and their vectors as rows."""
+        """Return `count` eigenvalues, falling, and their vectors as rows."""
         width = self.hankel.width
-        if self.is_full(count):
+        if count == width:
             values, vectors = np.linalg.eigh(self.matrix())
         elif self.trace <= 0:
             values, vectors = np.zeros(count), np.eye(width, count)

@@ -42,10 +42,6 @@ class SnapshotGram:
         """Return HHᵀ, which has the eigenvalues of HᵀH."""
         return self._gram
 
-    def is_full(self, count: int) -> bool:
-        """Tell whether asking for `count` eigenpairs gives all: each costs a pass."""
-        return False
-
     def eigenpairs(self, count: int) -> tuple[FloatArray, FloatArray]:
         """Return `count` eigenvalues, falling, and the vectors of HᵀH as rows."""
         n = len(self._gram)

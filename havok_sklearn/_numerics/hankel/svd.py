@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import FloatArray
-from ..linalg import check_gram_memory, gram_root, orient
+from ..linalg import gram_root, orient, require_memory
 from ..memo import remembered
 from .gram import MAX_DENSE_WIDTH, LagGram
 from .matrix import Hankel
@@ -24,6 +24,8 @@ from .snapshots import SnapshotGram
 _RESOLVED = 1e-10
 # Values past the last one asked for, to see whether the spectrum levels off there.
 LOOK_AHEAD = 3
+# Up to this width a full eigendecomposition is quicker than Lanczos.
+_EIGH_WIDTH = 256
 _SAMPLE_SIZE = 40_000
 _MAX_STEPS = 4
 # Singular values that show the shape of a spectrum, the look-ahead included.
@@ -86,7 +88,12 @@ class HankelSVD:
     def __init__(self, hankel: Hankel) -> None:
         self.hankel = hankel
         side = hankel.n_rows**2 if hankel.is_wide else hankel.width * hankel.n_channels
-        check_gram_memory(side, hankel.n_delays, hankel.n_channels)
+        require_memory(
+            5 * side,  # the Gram matrix and its working copies
+            f"n_delays={hankel.n_delays} with {hankel.n_channels} channels and this "
+            "many rows needs",
+            "Use fewer delays, or reduce the channels with SVDProjector first.",
+        )
         self.gram = SnapshotGram(hankel) if hankel.is_wide else LagGram(hankel)
 
     def leading(self, count: int) -> Spectrum:
@@ -101,7 +108,10 @@ class HankelSVD:
     def resolved(self, count: int) -> Spectrum:
         """Return what HᵀH can tell of the first `count` triplets or more."""
         count = max(16, 1 << (count - 1).bit_length())
-        return self._of_gram(self.hankel.width if self.gram.is_full(count) else count)
+        # Each eigenvector of a wide record costs a pass over it.
+        if not self.hankel.is_wide and self.hankel.width <= max(_EIGH_WIDTH, 4 * count):
+            count = self.hankel.width
+        return self._of_gram(count)
 
     @remembered
     def _of_gram(self, count: int) -> Spectrum:

@@ -32,15 +32,13 @@ def window_factors(
 
 
 def factor_scores(
-    x: FloatArray, mean: FloatArray, factors: FloatArray, noise: float, lag: int
+    head: FloatArray, mean: FloatArray, factors: FloatArray, noise: float, lag: int
 ) -> FloatArray:
-    """Return the mean of z for each row of `x` that has no complete window."""
-    n_delays = len(mean) // x.shape[1]
-    head = np.array(x[: (n_delays - 1) * lag], order="C")
-    if not len(head) or not len(factors):
-        return np.zeros((len(head), len(factors)))
+    """Return the mean of z for each of a segment's rows before its first window."""
     loadings, root = np.array(factors.T, order="C"), np.eye(len(factors))
-    return _sweep(head, np.array(mean), loadings, root, noise, lag).T
+    return _sweep(
+        np.array(head, order="C"), np.array(mean), loadings, root, noise, lag
+    ).T
 
 
 def score_weights(factors: FloatArray, noise: float, weights: FloatArray) -> FloatArray:
