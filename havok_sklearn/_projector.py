@@ -15,7 +15,7 @@ from ._numerics.arrays import FloatArray
 from ._numerics.hankel.rank import apply_rule, exact_rank, plateau_rank, rounding_level
 from ._numerics.hankel.svd import Spectrum, dense_spectrum
 from ._numerics.havok.decomposition import Coordinates, Decomposition
-from ._numerics.havok.order import alive_rank
+from ._numerics.havok.order import order_of
 from ._numerics.havok.windows import MOST_RANK
 from ._numerics.linalg import power_of_two, triangular_factor
 from .exceptions import FitWarning
@@ -185,7 +185,9 @@ class SVDProjector(TransformerMixin, Estimator):
     def _coordinates(self, matrix: Decomposition) -> Coordinates:
         """Return `transform` of the fitted operator, whitened, as an operator."""
         rank = self.rank_
-        return matrix.coordinates(matrix.leading(rank), rank, alive_rank(matrix, rank))
+        return matrix.coordinates(
+            matrix.leading(rank), rank, order_of(matrix, rank).n_alive
+        )
 
     def _fit_operator(self, matrix: Decomposition, whiten: bool) -> Self:
         """Do `fit` for a Hankel matrix that is not formed, and is centred already."""

@@ -1,4 +1,4 @@
-"""What a HAVOK fit or forecast tells the user when its result can't be trusted."""
+"""What a HAVOK fit tells the user when its result can't be trusted."""
 
 import numpy as np
 
@@ -6,12 +6,11 @@ from .._core.modes import modes_of_model
 from .._core.warn import warn
 from .._engine.condition import Condition, warn_of_spikes
 from .._input import check_starts_after_impact
+from .._numerics.arrays import ComplexArray
 from .._numerics.havok.closed import EXPLAINED, lost_poles
-from .._numerics.havok.dynamics import Dynamics
-from .._numerics.havok.order import Order
 from .._numerics.havok.runs import Run
 from .._numerics.statespace import BLOWS_UP, square_part
-from ..exceptions import FitWarning, ForecastWarning
+from ..exceptions import FitWarning
 from .proposals import Choice
 from .spec import HAVOKSpec
 from .steps import Steps
@@ -37,34 +36,33 @@ def check_fit(
     choice: Choice | None,
 ) -> None:
     """Warn of all that the record of a finished fit fails to support."""
-    order, dt = steps.order, condition.data.dt
+    dt = condition.data.dt
     is_searched = request.rank == "auto"
     # A rank that comes with its method is as well considered as a search's.
     is_considered = is_searched or request.method != "auto" or spec.baseline
     # Controls that aren't identified may hide the dynamics, and have their own warning.
     is_hidden = condition.controls and condition.control_test.determined.any()
-    if not (is_considered if order.rank else is_hidden):
-        _check_order(order, request.rank, spec.n_delays)
+    if not (is_considered if steps.rank else is_hidden):
+        _check_order(steps, request.rank)
     _check_derivative(steps.derivative_error, spec.upsample)
     if spec.repair or (is_searched and request.repair):
         warn_of_spikes(condition.spikes, left_out=bool(spec.repair))
-    if is_searched and choice and choice.run and order.rank:
-        _check_start(choice.run)
-        if request.n_delays != "auto" and not order.n_forcing:
-            _check_window(choice.run, steps, dt)
+    if is_searched and choice and choice.run and steps.rank:
+        _check_run(choice.run, steps, dt, is_given=request.n_delays != "auto")
     if condition.controls:
-        if is_searched and choice and order.rank:
+        if is_searched and choice and steps.rank:
             _check_free_run(choice, steps, condition)
-    elif order.n_signal:
+    elif steps.n_signal:
         check_starts_after_impact(condition.record)
         if spec.method != "autoregression":
-            if order.n_signal >= order.n_states:
-                _check_continuous(steps.dynamics, dt)
+            if steps.n_signal >= steps.n_states and steps.dynamics.discrete is not None:
+                _warn_of_discrete(steps.dynamics.eigenvalues, dt)
         elif is_searched:
             _check_resonances(steps, dt)
 
 
-def _check_start(run: Run) -> None:
+def _check_run(run: Run, steps: Steps, dt: float, *, is_given: bool) -> None:
+    """Warn of a mode that the free run misses, or a window that `is_given` loses."""
     if run.misses_start:
         warn(
             "The model misses the first rows of X by more than any others: they hold a "
@@ -72,19 +70,16 @@ def _check_start(run: Run) -> None:
             "identify_modes to look for that mode, or cut those rows off.",
             FitWarning,
         )
-
-
-def _check_window(run: Run, steps: Steps, dt: float) -> None:
-    """Warn if a given window loses a mode that a free run has confirmed."""
-    lost = lost_poles(run.poles, steps.matrix, steps.order.rank)
-    if len(lost):
-        warn(
-            f"n_delays={steps.system.n_delays} misses or misplaces a "
-            f"mode at {np.abs(lost[0].imag) / (2 * np.pi * dt):.4g} Hz, which "
-            f"n_delays='auto' finds in X with a window of {run.n_delays}. "
-            "Use 'auto', which also bridges short gaps.",
-            FitWarning,
-        )
+    if is_given and not steps.n_forcing:
+        lost = lost_poles(run.poles, steps.matrix, steps.rank)
+        if len(lost):
+            warn(
+                f"n_delays={steps.system.n_delays} misses or misplaces a mode at "
+                f"{np.abs(lost[0].imag) / (2 * np.pi * dt):.4g} Hz, which "
+                f"n_delays='auto' finds in X with a window of {run.n_delays}. "
+                "Use 'auto', which also bridges short gaps.",
+                FitWarning,
+            )
 
 
 def _check_free_run(choice: Choice, steps: Steps, condition: Condition) -> None:
@@ -144,48 +139,29 @@ def _check_resonances(steps: Steps, dt: float) -> None:
         )
 
 
-def check_unforced(n_forcing: int) -> None:
-    """Warn that the eigenvalues of a forced model need not be modes."""
-    if n_forcing:
-        warn(
-            f"The model has n_forcing_={n_forcing}, so its eigenvalues need not be "
-            "modes, and their damping may mean nothing. Use identify_modes.",
-            FitWarning,
-        )
-
-
-def check_linear(closure: object) -> None:
-    """Warn that a linear form leaves the closure out."""
-    if closure is not None:
-        warn(
-            "The linear model leaves out the closure, so it differs from forecast.",
-            ForecastWarning,
-        )
-
-
-def _check_order(order: Order, rank: object, n_delays: int) -> None:
+def _check_order(steps: Steps, rank: object) -> None:
     """Warn of a record without signal, and of a rank that reaches into its noise."""
-    if not order.n_signal:
+    if not steps.n_signal:
         outcome = (
             f"The modes of rank={rank!r} describe noise."
-            if order.rank
+            if steps.rank
             else "The model has no states, and predicts the mean."
         )
         warn(
-            f"There are no dynamics to find: with n_delays={n_delays}, X looks like a "
-            f"constant or white noise. {outcome}",
+            f"There are no dynamics to find: with n_delays={steps.system.n_delays}, "
+            f"X looks like a constant or white noise. {outcome}",
             FitWarning,
         )
-    elif order.asked - order.n_forcing > order.n_signal:
-        named = f"rank={rank!r}" + f" ({order.asked})" * (rank != order.asked)
+    elif steps.asked - steps.n_forcing > steps.n_signal:
+        named = f"rank={rank!r}" + f" ({steps.asked})" * (rank != steps.asked)
         outcome = (
-            f"The others are rounding error, so rank_ is {order.rank}."
-            if order.rank < order.asked
+            f"The others are rounding error, so rank_ is {steps.rank}."
+            if steps.rank < steps.asked
             else "The other modes describe noise, and are kept from growing."
         )
         warn(
-            f"{named} {ABOVE_SIGNAL}: with n_delays={n_delays}, only "
-            f"{order.n_signal} coordinate(s) stand out from the noise. {outcome} Lower "
+            f"{named} {ABOVE_SIGNAL}: with n_delays={steps.system.n_delays}, only "
+            f"{steps.n_signal} coordinate(s) stand out from the noise. {outcome} Lower "
             "the rank, or lengthen the window.",
             FitWarning,
         )
@@ -203,11 +179,8 @@ def _check_derivative(error: float, upsample: int) -> None:
         )
 
 
-def _check_continuous(dynamics: Dynamics, dt: float) -> None:
-    """Warn of a model that no real continuous-time matrix can hold."""
-    if dynamics.discrete is None:
-        return
-    values = dynamics.eigenvalues
+def _warn_of_discrete(values: ComplexArray, dt: float) -> None:
+    """Warn of eigenvalues that no real continuous-time matrix can have."""
     if ((np.abs(values.imag) == np.pi) & (values.real > -0.1)).any():
         cause = f"a mode at the Nyquist frequency, {0.5 / dt:g} Hz"
     else:

@@ -9,8 +9,8 @@ from .._numerics.havok.derivatives import REACH
 from .._numerics.havok.order import (
     falls_without_end,
     method_of,
+    order_of,
     rank_by_rule,
-    signal_rank,
 )
 from .._numerics.system import FitData
 from .plants import choose_plant
@@ -87,7 +87,9 @@ def _with_choice(request: HAVOKSpec, choice: Choice, condition: Condition) -> HA
         matrix = spec.embedded(rows_of(spec, condition))
         if spec.n_delays < run.n_delays:
             # A shorter window was given, in which weak modes may sink into the noise.
-            n_states = signal_rank(matrix, min(n_states, matrix.hankel.max_rank)) or 1
+            n_states = (
+                order_of(matrix, min(n_states, matrix.hankel.max_rank)).n_signal or 1
+            )
         # The harmonics of a nonlinear oscillator go on past any rank.
         if (
             request.method == "auto"

@@ -22,7 +22,7 @@ from .._numerics.havok.order import Method
 from .._regressor import DEFAULT_TOLERANCE
 from .base import HAVOKBase
 from .checks import ABOVE_SIGNAL
-from .folds import ONLY_SCORE, Folds, Scorer, failures, split, tabulate, try_grid
+from .folds import ONLY_SCORE, Fold, Scorer, failures, split, tabulate, try_grid
 from .model import HAVOKModel
 
 Scoring: TypeAlias = str | Scorer | Iterable[str] | Mapping[str, str | Scorer] | None
@@ -202,7 +202,7 @@ class HAVOKModelCV(RegressorMixin, HAVOKBase):
         check_channels(self, whole.record, reset=True)
 
         folds = split(self.cv, whole, X, y, groups)
-        self.n_splits_ = len(folds.splits)
+        self.n_splits_ = len(folds)
         self.cv_results_, names = self._search(base, grid, folds, own_ranks)
         self.multimetric_ = names != [ONLY_SCORE]
         decider = self._deciding_score(names)
@@ -301,7 +301,7 @@ class HAVOKModelCV(RegressorMixin, HAVOKBase):
         self,
         base: HAVOKModel,
         grid: dict[str, list[Any]],
-        folds: Folds,
+        folds: list[Fold],
         own_ranks: bool,
     ) -> tuple[dict[str, Any], list[str]]:
         """Return `cv_results_`, and the names of its scores."""

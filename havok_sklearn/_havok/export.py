@@ -46,8 +46,7 @@ def state_space(
         return square, pushes, C, D, dt
     # The constant input keeps the model's operating point.
     level = model.offset[model.controls]
-    B[:, 0] += (B[:, first:] - gains / dt) @ level
-    D[:, 0] += (D[:, first:] - direct) @ level
-    B[:, first:] = gains / dt
-    D[:, first:] = direct
+    for matrix, measured in (B, gains / dt), (D, direct):
+        matrix[:, 0] += (matrix[:, first:] - measured) @ level
+        matrix[:, first:] = measured
     return A, B, C, D, None

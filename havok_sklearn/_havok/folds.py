@@ -24,31 +24,22 @@ from .._numerics.linalg import one_blas_thread
 from .model import HAVOKModel
 
 Scorer: TypeAlias = Callable[..., Any]
-Params: TypeAlias = dict[str, Any]
+# X and y, and the training and the test places among their rows or recordings.
+Fold: TypeAlias = tuple[Any, Any, IntArray, IntArray]
 
 # The name that scikit-learn gives the result of a lone scorer.
 ONLY_SCORE = "score"
 _N_SPLITS = 5
 
 
-class Folds(NamedTuple):
-    """X and y, and the training and test places among their rows or recordings."""
-
-    X: Any
-    y: Any
-    splits: list[tuple[IntArray, IntArray]]
-
-
 class FoldScore(NamedTuple):
-    """One candidate on one fold. It has a `failure` or its `scores`."""
+    """One candidate on one fold: its times, and its scores or else a `failure`."""
 
-    scores: dict[str, float]
-    fit_time: float = 0.0
-    score_time: float = 0.0
+    figures: dict[str, float]
     failure: str = ""
 
 
-def split(cv: Any, whole: Condition, X: Any, y: Any, groups: Any) -> Folds:
+def split(cv: Any, whole: Condition, X: Any, y: Any, groups: Any) -> list[Fold]:
     """Split several recordings by recording, and a single one by row."""
     count = whole.record.n_given
     if whole.record.several:
@@ -72,14 +63,15 @@ def split(cv: Any, whole: Condition, X: Any, y: Any, groups: Any) -> Folds:
             f"X is too short to split: it has {count} sample or recording."
         )
     labels = {} if groups is None else {"groups": groups}
-    return Folds(X, y, list(check_cv(cv).split(np.empty((count, 0)), **labels)))
+    splits = check_cv(cv).split(np.empty((count, 0)), **labels)
+    return [(X, y, train, test) for train, test in splits]
 
 
 def try_grid(
     base: HAVOKModel,
     grid: dict[str, list[Any]],
     scorer: Scorer,
-    folds: Folds,
+    folds: list[Fold],
     n_jobs: int | None,
     *,
     show: bool,
@@ -89,17 +81,12 @@ def try_grid(
         list(ParameterGrid(grid | {"n_delays": [n_delays]}))
         for n_delays in grid["n_delays"]
     ]
-    tasks = [
-        (base, window, scorer, folds.X, folds.y, *places)
-        for window in windows
-        for places in folds.splits
-    ]
+    tasks = [(base, window, scorer, *fold) for window in windows for fold in folds]
     done = run_tasks(_try_window, tasks, n_jobs, "HAVOKModelCV", show=show)
-    n_folds = len(folds.splits)
     return [
         by_fold
-        for start in range(0, len(done), n_folds)
-        for by_fold in zip(*done[start : start + n_folds], strict=True)
+        for start in range(0, len(done), len(folds))
+        for by_fold in zip(*done[start : start + len(folds)], strict=True)
     ]
 
 
@@ -108,21 +95,18 @@ def tabulate(
 ) -> tuple[dict[str, Any], list[str]]:
     """Return ``cv_results_``, and the names of its scores."""
     candidates = list(ParameterGrid(grid))
-    every = [trial for by_fold in trials for trial in by_fold]
-    names = list({name: None for trial in every for name in trial.scores})
-    figures = {
-        f"test_{name}": [trial.scores.get(name, np.nan) for trial in every]
-        for name in names
-    }
-    figures["fit_time"] = [trial.fit_time for trial in every]
-    figures["score_time"] = [trial.score_time for trial in every]
+    every = [trial.figures for by_fold in trials for trial in by_fold]
+    keys = {key: None for figures in every for key in figures}
+    names = [key.removeprefix("test_") for key in keys if key.startswith("test_")]
 
     results: dict[str, Any] = {"params": candidates}
     for name in grid:
         tried = (candidate[name] for candidate in candidates)
         results[f"param_{name}"] = np.fromiter(tried, dtype=object)
-    for name, values in figures.items():
-        table = np.reshape(values, (len(candidates), -1))
+    for name in keys:
+        table = np.reshape(
+            [figures.get(name, np.nan) for figures in every], (len(candidates), -1)
+        )
         results[f"mean_{name}"] = table.mean(axis=1)
         results[f"std_{name}"] = table.std(axis=1)
         if name.startswith("test_"):
@@ -156,7 +140,7 @@ def _by_recording(
 
 def _try_window(
     base: HAVOKModel,
-    candidates: list[Params],
+    candidates: list[dict[str, Any]],
     scorer: Scorer,
     X: Any,
     y: Any,
@@ -179,12 +163,13 @@ def _try_window(
             with one_blas_thread():
                 model._fit_conditioned(model._request(), work)
         except ValueError as error:
-            trials.append(FoldScore({}, failure=str(error)))
+            trials.append(FoldScore({"fit_time": 0.0, "score_time": 0.0}, str(error)))
             continue
         fitted = time.perf_counter()
         with kept_filters():
             scores = _by_name(scorer(model, *held_out))
-        trials.append(FoldScore(scores, fitted - start, time.perf_counter() - fitted))
+        times = {"fit_time": fitted - start, "score_time": time.perf_counter() - fitted}
+        trials.append(FoldScore(times | scores))
     return trials
 
 
@@ -192,4 +177,4 @@ def _by_name(result: Any) -> dict[str, float]:
     scores = result if isinstance(result, dict) else {ONLY_SCORE: result}
     if any(np.ndim(score) or score is None for score in scores.values()):
         raise ValueError(f"A scorer must return one number, got {result!r}.")
-    return {name: float(score) for name, score in scores.items()}
+    return {f"test_{name}": float(score) for name, score in scores.items()}

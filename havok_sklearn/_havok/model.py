@@ -11,6 +11,7 @@ from .._core.linear import StateSpace
 from .._core.modes import Modes, modes_of_model
 from .._core.params import check_flag, check_number, is_integer
 from .._core.stored import State
+from .._core.warn import warn
 from .._engine.condition import Condition
 from .._engine.linear import LinearDynamicalModel
 from .._engine.searched import SearchedModel
@@ -22,13 +23,14 @@ from .._numerics.havok.delay_model import DelayModel, compile_all
 from .._numerics.selection import selection_table
 from .._numerics.system import AffineSystem, FitData, System
 from .._projector import coordinate_names
-from . import checks
+from ..exceptions import FitWarning, ForecastWarning
 from .base import HAVOKBase
+from .checks import check_fit
 from .choices import choose, rows_of
 from .export import state_space
 from .regressors import as_function
 from .spec import HAVOKSpec, request_of
-from .steps import Steps, fit_steps
+from .steps import Steps
 
 
 class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
@@ -183,10 +185,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
     _Spec = HAVOKSpec
     _CHOSEN = HAVOKSpec._fields[: HAVOKSpec._fields.index("tolerance")]
 
-    closure_: Any
     _system: DelayModel
-    _activity: FloatArray
-    _closure_sizes: FloatArray
 
     def coordinates(self, X: Any) -> Any:
         """Return the coordinates v of each row, the forcing last.
@@ -279,7 +278,12 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
             If the model is forced, so that its eigenvalues need not be modes.
         """
         check_is_fitted(self)
-        checks.check_unforced(self.n_forcing_)
+        if self.n_forcing_:
+            warn(
+                f"The model has n_forcing_={self.n_forcing_}, so its eigenvalues need "
+                "not be modes, and their damping may mean nothing. Use identify_modes.",
+                FitWarning,
+            )
         model, n = self._system, len(self.A_)
         if self._discrete is None:
             square = expm(self.A_ * self.dt_)
@@ -310,7 +314,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
 
     @staticmethod
     def _fit_system(data: FitData, spec: HAVOKSpec) -> System:
-        return fit_steps(data, spec, replay=True).system
+        return Steps(data, spec, replay=True).system
 
     @staticmethod
     def _size(system: DelayModel) -> float:
@@ -323,7 +327,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
 
     def _fit_spec(self, spec: HAVOKSpec, condition: Condition) -> FitData:
         data = rows_of(spec, condition)
-        steps = fit_steps(data, spec, replay=condition.is_fold)
+        steps = Steps(data, spec, replay=condition.is_fold)
         self._keep_steps(steps)
         has_direct_term = steps.system.output[:, 1 + self.rank_ :].any()
         self._spec = spec.settled(
@@ -331,7 +335,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         )
         request, choice = self.__dict__.pop("_origin_of_spec")
         if not condition.is_fold:
-            checks.check_fit(request, spec, condition, steps, choice)
+            check_fit(request, spec, condition, steps, choice)
             if self.n_forcing_:
                 last = slice(len(self.A_) - 1, self.rank_)
                 self._activity = events.distribution(
@@ -342,25 +346,28 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
 
     def _keep_steps(self, steps: Steps) -> None:
         """Name the results."""
-        order, dynamics, n = steps.order, steps.dynamics, steps.order.n_states
+        dynamics, n = steps.dynamics, steps.n_states
         self._system = system = steps.system
-        self.n_delays_, self.rank_ = system.n_delays, order.rank
-        self.n_forcing_, self.derivative_error_ = (
-            order.n_forcing,
-            steps.derivative_error,
+        self.n_delays_, self.rank_ = system.n_delays, steps.rank
+        self.n_forcing_ = steps.n_forcing
+        self.derivative_error_ = steps.derivative_error
+        self.embedder_, self.projector_, self.regressor_ = (
+            steps.embedder,
+            steps.projector,
+            steps.regressor,
         )
-        self.embedder_, self.projector_, self.regressor_ = steps[:3]
         if hasattr(self, "feature_names_in_"):
             self.embedder_.feature_names_in_ = self.feature_names_in_
         self.singular_values_ = self.projector_.singular_values_
-        self.threshold_ = np.zeros(order.rank)
-        if self.regressor is None:
-            self.threshold_ = self.regressor_.threshold_
-            if self.threshold_.any():
-                self.regressor_.coef_ = dynamics.rate / self.dt_
+        is_ours = self.regressor is None
+        self.threshold_ = (
+            self.regressor_.threshold_ if is_ours else np.zeros(steps.rank)
+        )
+        if self.threshold_.any():
+            self.regressor_.coef_ = dynamics.rate / self.dt_
         if hasattr(self.regressor_, "threshold_path_"):
             self.threshold_path_ = self.regressor_.threshold_path_
-        self.closure_, self._closure_sizes = steps.closure or (None, np.zeros(0))
+        self.closure_, self._closure_sizes = steps.closure
         self.coef_ = system.for_measured_controls(dynamics.rate) / self.dt_
         self.A_, self.B_ = statespace.split(self.coef_[:n], n)
         self.eigenvalues_ = dynamics.eigenvalues / self.dt_
@@ -386,11 +393,11 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         arrays = state.pop("_arrays", None)
         super()._restore(state)
         if arrays:
-            if self.closure_ is not None:
-                arrays = arrays | {
-                    "closure": as_function(self.closure_, self._closure_sizes)
-                }
-            self._system = DelayModel(**arrays)
+            # In format 1, only a model with a closure has its sizes.
+            closure = as_function(
+                self.closure_, state.get("_closure_sizes", np.zeros(0))
+            )
+            self._system = DelayModel(**arrays | {"closure": closure})
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
@@ -411,7 +418,11 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         return record.restore(rows, coordinate_names(places), flat=False)
 
     def _affine_system(self) -> AffineSystem:
-        checks.check_linear(self.closure_)
+        if self.closure_ is not None:
+            warn(
+                "The linear model leaves out the closure, so it differs from forecast.",
+                ForecastWarning,
+            )
         model = self._system
         A, B = statespace.split(model.for_measured_controls(model.step), self.rank_)
         C, D = statespace.split(model.output_in_units(), self.rank_)

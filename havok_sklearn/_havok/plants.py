@@ -8,7 +8,6 @@ import numpy as np
 from .._engine.search import Search
 from .._numerics.havok.closed import EXPLAINED
 from .._numerics.havok.controlled import PlantRun, best_plant
-from .._numerics.havok.residuals import structure
 from .._numerics.havok.windows import WindowLimits
 from .proposals import Choice, Proposals
 from .spec import HAVOKSpec
@@ -35,7 +34,7 @@ def choose_plant(proposals: Proposals) -> Choice:
         # doesn't show how large they get, and only a ridge keeps them small.
         if proposals.condition.control_test.identified.any() or not search.trials:
             search.walk(_predictor(proposals, search, q) for q in windows)
-        return Choice.of(search.best(), search)
+        return Choice(search.best(), search)
 
     def spec_of(run: PlantRun) -> HAVOKSpec:
         return proposals.plain._replace(n_delays=run.n_delays, rank=run.rank)
@@ -50,13 +49,15 @@ def choose_plant(proposals: Proposals) -> Choice:
         longest,
         lambda run: search.note(spec_of(run), "free run", run.error),
     )
-    spec, missed = spec_of(run), structure(run.residual)
+    spec, missed = spec_of(run), run.missed
     proposals.try_baselines(search)
     if search.trials and search.held_out.folds:
         spec = _against_floor(search, limits, spec, run, proposals.condition.has_gaps)
     if spec.baseline:
         missed = min(missed, search.trials[spec].error_at_length ** 2)
-    return Choice.of(spec, search, None, missed, falls and longest < affordable)
+    return Choice(
+        spec, search, missed=missed, is_cramped=falls and longest < affordable
+    )
 
 
 def _against_floor(

@@ -1,7 +1,6 @@
 """What the proposals for one record share: its rows in units of noise, and limits."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,23 +18,26 @@ from .spec import HAVOKSpec
 EXCERPT = 2**15
 
 
-class Choice(NamedTuple):
+class Choice:
     """The chosen spec, ``selection_``, and the closed run if the record confirms one.
 
     With controls, a free run has `missed` a share of the variance, noise aside. The
     window `is_cramped` if the error still fell at the longest that fits.
     """
 
-    spec: HAVOKSpec
-    selection: dict[str, Any]
-    run: Run | None = None
-    missed: float = 0.0
-    is_cramped: bool = False
-
-    @classmethod
-    def of(cls, spec: HAVOKSpec, search: Search[HAVOKSpec], *rest: Any) -> "Choice":
-        """End a search, which frees its decompositions for the final fit."""
-        return cls(spec, search.table(spec, ["n_delays", "rank"]), *rest)
+    def __init__(
+        self,
+        spec: HAVOKSpec,
+        search: Search[HAVOKSpec],
+        run: Run | None = None,
+        *,
+        missed: float = 0.0,
+        is_cramped: bool = False,
+    ) -> None:
+        self.spec, self.run = spec, run
+        self.missed, self.is_cramped = missed, is_cramped
+        # The search is not kept, which frees its decompositions for the final fit.
+        self.selection = search.table(spec, ["n_delays", "rank"])
 
 
 class Proposals:

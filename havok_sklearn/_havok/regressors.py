@@ -1,6 +1,7 @@
 """The user's regressors: for the equations, and for what those leave over."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,13 +37,12 @@ def fit_linear(
     The first column of `rows` is 1, and takes on any intercept.
     """
     fitted = _fit(regressor, rows, targets)
-    predict = as_function(fitted, np.ones(targets.shape[1]))
     probes = np.eye(rows.shape[1])
     probes[:, 0] = 1
-    coef = predict(probes).T
+    coef = _predict(fitted, probes).T
     coef[:, 1:] -= coef[:, :1]
     sample = rows[:: len(rows) // 64 + 1]
-    estimates = predict(sample)
+    estimates = _predict(fitted, sample)
     if np.abs(estimates - sample @ coef.T).max() > 1e-6 * np.abs(estimates).max():
         raise ValueError(
             f"regressor must be linear, but {regressor!r} is not. Pass it as closure, "
@@ -62,11 +62,13 @@ def _fit(regressor: Any, rows: FloatArray, targets: FloatArray) -> Any:
     return fitted
 
 
-def as_function(closure: Any, sizes: FloatArray) -> Closure:
-    """Return the map from ``[v, u]`` to the residual that `closure` expects."""
+def _predict(
+    fitted: Any, rows: FloatArray, sizes: FloatArray | float = 1.0
+) -> FloatArray:
+    with kept_filters():
+        return np.reshape(fitted.predict(rows), (len(rows), -1)) * sizes
 
-    def residual(rows: FloatArray) -> FloatArray:
-        with kept_filters():
-            return np.reshape(closure.predict(rows), (len(rows), -1)) * sizes
 
-    return residual
+def as_function(closure: Any, sizes: FloatArray) -> Closure | None:
+    """Return the map from ``[v, u]`` to the residual that any `closure` expects."""
+    return None if closure is None else partial(_predict, closure, sizes=sizes)

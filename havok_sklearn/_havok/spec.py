@@ -21,10 +21,10 @@ from .._input import require_length
 from .._numerics.hankel.matrix import check_width
 from .._numerics.hankel.products import window_span
 from .._numerics.hankel.rank import MAX_RANK
-from .._numerics.havok import subspace
 from .._numerics.havok.decomposition import Decomposition, ScaledRecord
 from .._numerics.havok.derivatives import REACH
 from .._numerics.havok.order import Method
+from .._numerics.havok.subspace import MAX_WIDTH
 from .._numerics.system import FitData
 
 _MAX_UPSAMPLE = 1000
@@ -77,9 +77,9 @@ class HAVOKSpec(NamedTuple):
         options = self.stable, self.feedthrough, self.least_rank
         return ScaledRecord(data, self.center, self.weights, arx, *options)
 
-    def embedded(self, data: FitData) -> Decomposition:
-        """Return the Hankel matrix of some rows, as an operator."""
-        return self.scaled(data).embedded(self.n_delays, self.lag)
+    def embedded(self, data: FitData, n_delays: int | None = None) -> Decomposition:
+        """Return the Hankel matrix of some rows, by default in the spec's window."""
+        return self.scaled(data).embedded(n_delays or self.n_delays, self.lag)
 
     def needs(self, data: FitData, n_delays: int) -> tuple[int, int]:
         """Return the rows that one equation spans, and the fewest equations."""
@@ -89,8 +89,9 @@ class HAVOKSpec(NamedTuple):
         n_equations = self.least_rank + 1 + len(data.controls)
         if not data.controls or self.is_arx:
             return span, n_equations
-        both, n_windows = subspace.rows_needed(n_delays, data.n_channels)
-        return max(span, both), max(n_equations, n_windows)
+        # A subspace fit regresses the rows of a future window on those of a past one.
+        both = 2 * n_delays + 1
+        return max(span, both), max(n_equations, both * data.n_channels + 1)
 
     def fits(self, data: FitData, n_delays: int, spare: float = 1.0) -> bool:
         """Tell whether the rows give `spare` times the equations of a window."""
@@ -179,7 +180,7 @@ def check_room(request: HAVOKSpec, condition: Condition) -> int:
             f"{asked} needs more than the {n_delays * n_states} coordinate(s) of "
             f"n_delays={n_delays} × {n_states} feature(s). Lower it, or raise n_delays."
         )
-    limit = subspace.MAX_WIDTH if data.controls or request.is_arx else None
+    limit = MAX_WIDTH if data.controls or request.is_arx else None
     check_width(n_delays, data.n_channels, limit)
     if not request.fits(data, n_delays):
         span, n_windows = request.needs(data, n_delays)

@@ -13,21 +13,19 @@ from .._numerics.hankel.products import window_span
 from .._numerics.hankel.rank import usable_rank
 from .._numerics.hankel.svd import HankelSVD
 from .._numerics.havok.closed import ToneFinder
-from .._numerics.havok.decomposition import Decomposition
 from .._numerics.havok.order import (
     chain_length,
     falls_without_end,
     is_nonlinear,
     method_of,
-    signal_rank,
+    order_of,
 )
 from .._numerics.havok.runs import Run
 from .._numerics.havok.windows import MOST_RANK
 from .._numerics.selection import simplest
-from .._numerics.system import FitData
 from .proposals import Choice, Proposals
 from .spec import HAVOKSpec
-from .steps import fit_steps
+from .steps import Steps
 
 # Rows on which short windows are tried, which tell errors apart to 1%.
 _SHORT_EXCERPT = 2**13
@@ -73,7 +71,7 @@ def choose_free(proposals: Proposals) -> Choice:
         or run.is_exact
         or (run.rank and run.fades and data.n_rows * data.n_channels > SHORT)
     ):
-        return Choice.of(_closed(proposals, run), search, run)
+        return Choice(_closed(proposals, run), search, run)
     return _open(proposals, search, longest, run if run and run.rank else None)
 
 
@@ -94,19 +92,19 @@ def _open(
         method != "autoregression"
         and proposals.data.n_rows > SHORT
         and any(
-            falls_without_end(_matrix(proposals, search.data, q))
+            falls_without_end(proposals.plain.embedded(search.data, q))
             for q in windows
             if q <= 4 * _SHORTEST_CHAIN or proposals.given
         )
     )
     if method == "havok" or (smooth and not run):
-        return Choice.of(_chain(proposals, search, windows), search)
+        return Choice(_chain(proposals, search, windows), search)
 
     search.walk((_forecaster(proposals, search, q) for q in windows), patience=3)
     proposals.try_baselines(search)
     best = search.best()
     if run and _holds(proposals, search, run, best):
-        return Choice.of(_closed(proposals, run), search, run)
+        return Choice(_closed(proposals, run), search, run)
     if run and run.bridges_gaps:
         # Only a closed model may fill gaps, so the others start again without it.
         anew = proposals.new_search(
@@ -124,13 +122,13 @@ def _open(
         and search.error(rival) < np.inf
         and proposals.data.n_rows > SHORT
     ):
-        matrix = _matrix(proposals, search.data, rival.n_delays)
+        matrix = proposals.plain.embedded(search.data, rival.n_delays)
         if smooth or (
             method_of(matrix, rival.rank) == "havok"
             and is_nonlinear(matrix, rival.rank)
         ):
-            return Choice.of(_chain(proposals, search, windows), search)
-    return Choice.of(best, search)
+            return Choice(_chain(proposals, search, windows), search)
+    return Choice(best, search)
 
 
 def _holds(
@@ -160,7 +158,7 @@ def _forecaster(
     proposals: Proposals, search: Search[HAVOKSpec], n_delays: int
 ) -> HAVOKSpec:
     """Return the best autoregression of one window, from its full rank down."""
-    matrix = _matrix(proposals, search.data, n_delays)
+    matrix = proposals.plain.embedded(search.data, n_delays)
     assert isinstance(matrix.svd, HankelSVD)
     spectrum = matrix.svd.resolved(MOST_RANK // 2)
     ranks = [max(min(usable_rank(spectrum, matrix.rounding), MOST_RANK // 2), 1)]
@@ -182,10 +180,10 @@ def _chain(
     longest = max(data.segments, key=len)
     errors: dict[HAVOKSpec, float] = {}
     for n_delays in [q for q in windows if q >= min(_SHORTEST_CHAIN, windows[-1])]:
-        matrix = _matrix(proposals, data, n_delays)
+        matrix = proposals.plain.embedded(data, n_delays)
         rank = chain_length(matrix)
         # A given rank, which sets the fewest delays, has to clear the noise.
-        holds = signal_rank(matrix, fewest) == fewest
+        holds = order_of(matrix, fewest).n_signal == fewest
         if (rank < _CHAIN or not holds) and n_delays < windows[-1]:
             continue
         # The states come in pairs. With every coordinate kept, the forcing would be
@@ -196,7 +194,7 @@ def _chain(
             n_delays=n_delays, rank=rank, n_forcing=1, method="havok"
         )
         with np.errstate(over="ignore", invalid="ignore"):
-            misses = fit_steps(data, spec).system.simulate(longest) - longest
+            misses = Steps(data, spec).system.simulate(longest) - longest
             errors[spec] = float(
                 np.sqrt(np.mean(misses**2) / longest.var(axis=0).mean())
             )
@@ -205,7 +203,3 @@ def _chain(
             break
     # The errors of undamped states add up as a random walk, so they scatter widely.
     return list(errors)[simplest(list(errors.values()), range(len(errors)), 1.0)]
-
-
-def _matrix(proposals: Proposals, data: FitData, n_delays: int) -> Decomposition:
-    return proposals.plain.scaled(data).embedded(n_delays, proposals.request.lag)

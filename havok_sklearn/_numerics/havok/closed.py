@@ -17,8 +17,8 @@ from ..selection import MARGIN, simplest
 from ..system import FitData
 from .decomposition import Decomposition, ScaledRecord
 from .derivatives import MIDPOINT
-from .order import alive_rank
-from .runs import FreeRuns, Run
+from .order import order_of
+from .runs import Pieces, Run
 from .windows import MOST_RANK, WindowLimits, climb
 
 # A run explains a record if it leaves less structure than this share of its power.
@@ -54,14 +54,14 @@ class ToneFinder:
         """
         if not (always or gapped or self._is_promising(data)):
             return None
-        run = self._best_run(data, FreeRuns(data.segments, center=self.center))
+        run = self._best_run(data, Pieces(data.segments, center=self.center))
         if gapped:
             # Scattered gaps leave only short windows, and a filled record has long
             # ones. The run is still judged on the measured rows alone.
             filled = data.with_segments(fill_gaps(gapped.segments))
-            runs = FreeRuns(gapped.segments, center=self.center)
-            across = self._best_run(filled, runs)
-            across = self._best_run(data.with_segments(across.filled()), runs)
+            pieces = Pieces(gapped.segments, center=self.center)
+            across = self._best_run(filled, pieces)
+            across = self._best_run(data.with_segments(across.filled()), pieces)
             run = min(run, across, key=lambda each: each.error)
         return run if always or run.missed <= EXPLAINED else None
 
@@ -75,12 +75,12 @@ class ToneFinder:
         limits = WindowLimits(1, 1, self.limits.n_channels, lambda *_: True)
         data = data.with_segments(thinned)
         run = ToneFinder(limits, self.center)._best_run(
-            data, FreeRuns(thinned, center=self.center), [limits.longest(data)]
+            data, Pieces(thinned, center=self.center), [limits.longest(data)]
         )
         return run.missed <= 2 * EXPLAINED
 
     def _best_run(
-        self, data: FitData, runs: FreeRuns, windows: Sequence[int] = ()
+        self, data: FitData, pieces: Pieces, windows: Sequence[int] = ()
     ) -> Run:
         """Return the best run over windows and ranks.
 
@@ -88,7 +88,7 @@ class ToneFinder:
         of steady tones reach the Cramér–Rao bound, for as long as that helps.
         """
         ladder = list(windows or self._shrinking(self.limits.longest(data)))
-        empty = runs.run(np.zeros(0, dtype=np.complex128), ladder[-1], grows=False)
+        empty = Run(pieces, np.zeros(0, dtype=np.complex128), ladder[-1], grows=False)
         self.tried.append(empty)
         found = [empty]
         most = MOST_RANK
@@ -96,7 +96,7 @@ class ToneFinder:
         while ladder:
             n_delays = ladder.pop(0)
             matrix = scaled.embedded(n_delays, self.limits.lag)
-            run = self._best_rank(matrix, runs, empty, most)
+            run = self._best_rank(matrix, pieces, empty, most)
             # A window that outlasts a ring-down ends in silence, and predicts nothing.
             if ladder and run.rank and n_delays > max(run.lifetime // 2, _SHORTEST):
                 shorter = max(run.lifetime // 3, _SHORTEST)
@@ -110,16 +110,16 @@ class ToneFinder:
             most = min(most, max(2 * run.rank, FIRST_VALUES))
         # Of equal runs, the longer window averages more noise out of a forecast.
         sizes = [(r.rank, r.n_delays if r.is_exact else -r.n_delays) for r in found]
-        return found[simplest([run.error for run in found], sizes, 1 / runs.rows.size)]
+        return found[
+            simplest([run.error for run in found], sizes, 1 / pieces.rows.size)
+        ]
 
     def _shrinking(self, longest: int) -> list[int]:
-        windows = [longest]
-        while windows[-1] // _SHRINK >= max(self.limits.fewest, 4):
-            windows.append(windows[-1] // _SHRINK)
-        return windows
+        shorter = [longest // _SHRINK**k for k in range(1, int(longest).bit_length())]
+        return [longest, *(q for q in shorter if q >= max(self.limits.fewest, 4))]
 
     def _best_rank(
-        self, matrix: Decomposition, runs: FreeRuns, empty: Run, most: int
+        self, matrix: Decomposition, pieces: Pieces, empty: Run, most: int
     ) -> Run:
         """Return the best run of one window, with more singular values if they help."""
         found = {0: empty}
@@ -131,7 +131,7 @@ class ToneFinder:
                 poles = _poles(matrix, spectrum, rank)
                 may_grow = (np.abs(poles) > 1).any()
                 tried = [
-                    runs.run(poles, matrix.hankel.n_delays, grows=grows)
+                    Run(pieces, poles, matrix.hankel.n_delays, grows=grows)
                     for grows in [False, True][: 1 + may_grow]
                 ]
                 found[rank] = min(tried, key=lambda each: each.error)
@@ -146,8 +146,7 @@ class ToneFinder:
             count = len(values) - 3 * bool(spectrum.n_unlisted)
             usable = min(usable_rank(spectrum, matrix.rounding), count, most)
             best = found[climb(values, usable, error)]
-            if usable < count or not spectrum.n_unlisted or count >= most:
-                return best
+            has_more = usable == count < most and spectrum.n_unlisted
             if best.missed > _HOPELESS:
                 # Tones of like size mix in the singular vectors until all are in.
                 wants_more = values[-1] > 0.3 * values[0]
@@ -155,7 +154,7 @@ class ToneFinder:
                 wants_more = best.rank > (
                     count // 2 if best.missed > EXPLAINED else count - 4
                 )
-            if not wants_more:
+            if not (has_more and wants_more):
                 return best
             count = 2 * len(values) - 3
 
@@ -163,20 +162,20 @@ class ToneFinder:
 def bridged(gapped: ScaledRecord, n_delays: int, lag: int, rank: int) -> FitData:
     """Return a record whose rows of NaN hold the free run of its own closed model."""
     data = gapped.data
-    runs = FreeRuns(data.segments, center=gapped.center)
+    pieces = Pieces(data.segments, center=gapped.center)
     filled = data.with_segments(fill_gaps(data.segments))
     for _ in range(_FILLINGS):
         matrix = gapped._replace(data=filled).embedded(n_delays, lag)
         spectrum = matrix.leading(rank)
         poles = _poles(matrix, spectrum, min(rank, spectrum.size))
-        filled = data.with_segments(runs.run(poles, n_delays, grows=True).filled())
+        filled = data.with_segments(Run(pieces, poles, n_delays, grows=True).filled())
     return filled
 
 
 def lost_poles(poles: ComplexArray, matrix: Decomposition, rank: int) -> ComplexArray:
     """Return the logarithms of the ringing `poles` that another model lacks."""
     wanted = np.log(poles[poles.imag > 0])
-    found = _poles(matrix, matrix.leading(rank), alive_rank(matrix, rank))
+    found = _poles(matrix, matrix.leading(rank), order_of(matrix, rank).n_alive)
     apart = np.abs(np.subtract.outer(wanted, np.log(found[found != 0])))
     # The record itself tells no two poles apart that drift by less than a radian.
     allowed = np.maximum(_SAME * np.abs(wanted), 1 / matrix.hankel.n_rows)

@@ -4,19 +4,17 @@ The order of a plant shows in the likelihood of a free run through all rows, whi
 modes can pay for. Held rows alone are too few for that.
 """
 
+import math
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from ..arrays import FloatArray
 from ..hankel.rank import usable_rank
 from ..selection import MARGIN, simplest
 from .closed import EXPLAINED
 from .decomposition import ScaledRecord
-from .residuals import likelihood_error, structure
+from .residuals import likelihood_error, periodogram, structure
 from .subspace import InputOutputSVD
 from .windows import MOST_RANK, climb
 
@@ -28,13 +26,21 @@ _STILL_FALLING = 0.8
 _VALUES = 2**13
 
 
-class PlantRun(NamedTuple):
-    """A candidate's error, and what its run left over, in deviations of the states."""
+class PlantRun:
+    """A candidate's `error`, and its `residual` in units of the states' `spread`.
 
-    n_delays: int
-    rank: int
-    error: float
-    residual: FloatArray
+    `missed` is the mean square of the structure in that residual.
+    """
+
+    def __init__(self, svd: InputOutputSVD, rank: int, spread: FloatArray) -> None:
+        self.n_delays, self.rank = svd.hankel.n_delays, rank
+        residual, n_gains = svd.free_run_residual(rank, _VALUES // min(len(spread), 4))
+        self.residual = residual[:, spread > 0] / spread[spread > 0]
+        self.missed = structure(self.residual)
+        # A finely sampled record whitens as well without a model as with one, so the
+        # structure that a run leaves counts too, once it is too much to be noise.
+        penalty = math.sqrt(1 + self.missed / EXPLAINED)
+        self.error = likelihood_error(residual, spread, n_gains, rank) * penalty
 
 
 def best_plant(
@@ -77,28 +83,20 @@ def _try_ranks(
     svd = matrix.svd
     assert isinstance(svd, InputOutputSVD)
     spread = (np.vstack(data.segments).std(axis=0) / svd.hankel.scale)[data.states]
-    n_rows = _VALUES // min(len(spread), 4)
     start = _lowest_rank(found).rank if found else 0
-
-    @cache
-    def run(rank: int) -> tuple[float, float]:
-        residual, n_gains = svd.free_run_residual(rank, n_rows)
-        relative = residual[:, spread > 0] / spread[spread > 0]
-        # A finely sampled record whitens as well without a model as with one, so the
-        # structure that a run leaves counts too, once it is too much to be noise.
-        missed = structure(relative) / EXPLAINED
-        error = likelihood_error(residual, spread, n_gains, rank) * np.sqrt(1 + missed)
-        found.append(PlantRun(window, rank, float(error), relative))
-        tell(found[-1])
-        return float(error), missed
+    runs: dict[int, PlantRun] = {}
 
     def error(rank: int) -> float:
-        return run(rank)[0]
+        if rank not in runs:
+            runs[rank] = PlantRun(svd, rank, spread)
+            found.append(runs[rank])
+            tell(runs[rank])
+        return runs[rank].error
 
     most = min(usable_rank(svd.spectrum, matrix.rounding), MOST_RANK)
     rank = climb(svd.spectrum.values, most, error, start)
     # A run that explains too little may be at a local minimum, so look further up once.
-    if 0 < 2 * rank <= most and run(rank)[1] > 1:
+    if 0 < 2 * rank <= most and runs[rank].missed > EXPLAINED:
         rank = min(rank, climb(svd.spectrum.values, most, error, 2 * rank), key=error)
     return error(rank)
 
@@ -119,6 +117,5 @@ def _lowest_rank(tried: list[PlantRun]) -> PlantRun:
 
 def _period(x: FloatArray) -> float:
     """Return the rows in a period of the highest peak of the spectrum."""
-    spectra = fft.rfft(x - x.mean(axis=0), 2 * len(x), axis=0)
-    peak = int(np.argmax(np.sum(np.abs(spectra) ** 2, axis=1)))
+    peak = int(np.argmax(periodogram(x - x.mean(axis=0), 2 * len(x))))
     return 2 * len(x) / max(peak, 1)

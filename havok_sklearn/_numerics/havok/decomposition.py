@@ -79,9 +79,8 @@ def _decomposed(
     if arx:
         model = fit_baseline(data, arx[0], n_delays, arx[1], feedthrough is True)
         return Decomposition(PredictorSVD(data, model), data)
-    noise = None
+    noise = np.zeros(data.n_channels)  # 0 where it isn't known
     if weights is not None:
-        noise = np.zeros(data.n_channels)
         noise[data.states] = [1 / each if each else 0.0 for each in weights]
     # All that a model of a constant can hold is its mean.
     embed = partial(Hankel, center=center or data.is_constant, noise=noise)
@@ -180,21 +179,20 @@ class Decomposition:
 
     def _free(self, spectrum: Spectrum, rank: int, n_alive: int) -> Coordinates:
         hankel = self.hankel
+        spreads = spectrum.values / np.sqrt(hankel.n_rows)
         key = spectrum, n_alive if n_alive < rank else None
         shared = self._differences.get(key)
         if shared is None or shared.width < rank:
             # One spare coordinate, in case a forcing term turns out to be needed.
             width = min(max(rank + 1, self.widest), len(spectrum.values))
-            spreads = spectrum.values[:width] / np.sqrt(hankel.n_rows)
-            alive = (spreads > 1e-30) & (np.arange(width) < (key[1] or width))
-            whiten = np.eye(len(spectrum.values), width) / np.where(
-                alive, spreads, np.inf
+            alive = (spreads[:width] > 1e-30) & (np.arange(width) < (key[1] or width))
+            whiten = np.eye(len(spreads), width) / np.where(
+                alive, spreads[:width], np.inf
             )
             known = spectrum.moments
             moments = None if known is None else change_basis(known, whiten)
             shared = Differences(hankel, spectrum.vectors.T @ whiten, (), moments)
             self._differences[key] = shared
-        spreads = spectrum.values[:rank] / np.sqrt(hankel.n_rows)
-        decoder = spectrum.vectors[:rank] * spreads[:, np.newaxis]
+        decoder = spectrum.vectors[:rank] * spreads[:rank, np.newaxis]
         output = np.vstack([hankel.mean, decoder])[:, -hankel.n_channels :].T
         return Coordinates(shared.encoder[:, :rank].copy(), decoder, output, shared)

@@ -60,11 +60,7 @@ class DelayModel(System):
 
     def coordinates(self, x: FloatArray, columns: slice = slice(None)) -> FloatArray:
         """Return some of the coordinates at each row."""
-        weights = self.encoder[:, columns]
-        rows = np.empty((len(x), weights.shape[1]))
-        for span, block in self._filtered(x, weights):
-            rows[span] = block
-        return rows
+        return np.vstack([v for _, v in self._filtered(x, self.encoder[:, columns])])
 
     def predict(self, x: FloatArray, horizon: int) -> FloatArray:
         """Return for each row the states `horizon` rows later."""
@@ -117,17 +113,16 @@ class DelayModel(System):
         The rows before the end of that window are the measured ones.
         """
         rows = np.zeros((len(x), len(self.states)))
-        n, last = len(self.driven), None
-        for span, v in self._filtered(x, self.encoder, warm_up=False):
-            start = span.start
-            if last is not None:
-                start, v = start - 1, np.vstack([last, v])
+        n, last = len(self.driven), np.empty((0, len(self.step)))
+        for span, block in self._filtered(x, self.encoder, warm_up=False):
+            # Each block goes on from the last row of the one before.
+            start, v = span.start - len(last), np.vstack([last, block])
             u = self._inputs(x[start : span.stop, self.controls])
             if self.closure is None:
                 v[1:, :n] = run_driven(self.driven, v[0, :n], v[:, n:], u)
             else:
                 self._run_closed(v, u)
-            rows[start : span.stop], last = _apply(self.output, v, u), v[-1]
+            rows[start : span.stop], last = _apply(self.output, v, u), v[-1:]
         self._to_units(rows)
         rows[: self.span - 1] = x[: self.span - 1, self.states]
         return rows
@@ -185,10 +180,11 @@ class DelayModel(System):
         span = self.span
         full = np.array([len(x) == span for x in histories])
         v = np.empty((len(full), len(self.step)))
-        if full.any():
-            windows = np.array([x[:: self.lag] for x in histories if len(x) == span])
-            windows = ((windows - self.offset) / self.scale).reshape(len(windows), -1)
-            v[full] = (windows - self.mean) @ self.encoder
+        windows = [x[:: self.lag] for x in histories if len(x) == span]
+        samples = (
+            np.reshape(windows, (-1, len(self.offset))) - self.offset
+        ) / self.scale
+        v[full] = (samples.reshape(-1, len(self.mean)) - self.mean) @ self.encoder
         for k in np.flatnonzero(~full).tolist():
             v[k] = self.coordinates(histories[k])[-1]
         return v

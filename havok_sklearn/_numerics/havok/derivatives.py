@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.linalg import lapack
 
 from ..arrays import ComplexArray, FloatArray, IntArray
@@ -36,22 +37,17 @@ _SPLINE_ROWS = 2**15
 class Equations:
     """The least-squares problem ``dv/dt = rate @ [1, v, u]``, compressed.
 
-    `root` is the R factor of the regressors. `rows` yields them block by block, with
-    differences for which the plain solution is `fitted`; the derivatives are those
-    differences plus ``(rate - fitted) @ [1, v, u]``. `step` is the one-step map that
-    `rate` is the logarithm of, if it came from one.
+    `root` is the R factor of the regressors, and `rate` the solution. `rows` yields
+    the regressors and the derivatives block by block. `step` is the one-step map that
+    `rate` is the logarithm of, if it came from one. `predictor` is the one-step map
+    that predicts best, where that is another one.
     """
 
     root: FloatArray
     rate: FloatArray
-    fitted: FloatArray
     rows: Callable[[], Rows]
     step: FloatArray | None = None
-
-    def derivatives(self) -> Rows:
-        """Yield the regressors and derivatives of each block."""
-        for regressors, differences in self.rows():
-            yield regressors, differences + regressors @ (self.rate - self.fitted).T
+    predictor: "OneStep | None" = None
 
     def structured(self) -> "Equations":
         """Return the equations of sHAVOK (Hirsh et al. 2021), in the limit of small dt.
@@ -63,7 +59,11 @@ class Equations:
         rate = self.rate.copy()
         upper = np.triu(square_part(rate), 1)
         square_part(rate)[:] = upper - upper.T
-        return replace(self, rate=rate, step=None)
+
+        def rows() -> Rows:
+            return ((x, slopes + x @ (rate - self.rate).T) for x, slopes in self.rows())
+
+        return replace(self, rate=rate, rows=rows, step=None)
 
 
 class Differences:
@@ -93,17 +93,22 @@ class Differences:
         fit = OneStep(self._moments(rank), rank, place)
         return fit if place == START or fit.is_sound() else self.one_step(rank, START)
 
-    def logarithmic(self, rank: int, place: float) -> Equations:
-        """Return the equations of the logarithm of `one_step`, right at any dt."""
+    def logarithmic(self, rank: int, place: float, *, closed: bool) -> Equations:
+        """Return the equations of the logarithm of `one_step`, right at any dt.
+
+        Unless a `closed` model explains the record, something other than measurement
+        noise moves it. Forecasts then do best with plain least squares, and fade.
+        """
         fit = self.one_step(rank, place)
 
         def rows() -> Rows:
             for regressors, following in self.pairs(rank):
                 differences = following - regressors[:, 1 : 1 + rank]
                 regressors[:, 1 : 1 + rank] += fit.place * differences
-                yield regressors, differences
+                yield regressors, differences + regressors @ (fit.rate - fit.fitted).T
 
-        return Equations(fit.root, fit.rate, fit.fitted, rows, fit.step)
+        predictor = None if closed else self.one_step(rank, START)
+        return Equations(fit.root, fit.rate, rows, fit.step, predictor)
 
     def driven_error(self, driven: FloatArray) -> float:
         """Return the squared error of the states over the longest segment.
@@ -129,9 +134,7 @@ class Differences:
         moments, errors = self._central_pass(upsample)
         kept = self._kept(rank)
         root, rate = _solve(moments[kept[: len(kept) - rank]][:, kept])
-        return Equations(
-            root, rate, rate, partial(self._stencils, rank, upsample)
-        ), errors
+        return Equations(root, rate, partial(self._stencils, rank, upsample)), errors
 
     def of_model(self, step: FloatArray) -> Equations:
         """Return the equations that a given one-step map solves exactly."""
@@ -141,7 +144,7 @@ class Differences:
         def rows() -> Rows:
             return ((left, left @ rate.T) for left, _ in self.pairs(rank))
 
-        return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rate, rows, step)
+        return Equations(gram_root(self._moments(rank)[:n, :n]), rate, rows, step)
 
     @remembered
     def sample(self, count: int, reach: int, later: int = 0) -> FloatArray:
@@ -190,7 +193,7 @@ class Differences:
     ) -> Rows:
         """Yield ``[1, v, u]`` and the central differences of v, for each block."""
         for block in self._blocks(REACH["central"]):
-            for v, u in _upsampled(*block, upsample):
+            for v, u in _upsampled(*block, upsample) if upsample > 1 else [block]:
                 if tally is not None:
                     _tally_reintegration(v, tally)
                 slopes = _mean_of_steps(np.diff(v[:, :rank], axis=0), upsample)
@@ -279,11 +282,6 @@ def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 def _upsampled(v: FloatArray, u: FloatArray, factor: int) -> Rows:
     """Yield a block on a finer grid, in pieces: v by quintic spline, and u held."""
-    if factor == 1:
-        yield v, u
-        return
-    from scipy.interpolate import make_interp_spline  # slow to import, seldom needed
-
     spline = make_interp_spline(
         np.arange(len(v)), v, k=_SPLINE_DEGREE if len(v) > _SPLINE_DEGREE else 3
     )

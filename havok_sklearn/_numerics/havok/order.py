@@ -1,7 +1,6 @@
-"""How many coordinates a model keeps, and how many of them are forcing."""
+"""How many coordinates a record has to give, and which method they call for."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,24 +32,16 @@ _FEW = 12
 _LONGEST_CHAIN = 15
 
 
-@dataclass(frozen=True)
-class Order:
-    """The size of a model.
+class Order(NamedTuple):
+    """How many of some leading coordinates stand out from the noise, and are alive.
 
-    `asked` is the rank before any cut, and `n_signal` the coordinates that hold signal.
-    The model is `closed` if those predict themselves, up to their noise.
+    A live coordinate is more than rounding error. `noise` is the square of the largest
+    singular value after the signal's.
     """
 
-    asked: int
-    rank: int
-    n_forcing: int
     n_signal: int
-    closed: bool
-
-    @property
-    def n_states(self) -> int:
-        """The coordinates that are not forcing."""
-        return self.rank - self.n_forcing
+    n_alive: int
+    noise: float
 
 
 def rank_by_rule(
@@ -73,7 +64,7 @@ def method_of(decomposition: Decomposition, rank: int) -> Method:
     would be the record itself, so then it has to be shown to be nonlinear.
     """
     spectrum = decomposition.leading(rank)
-    n_signal, _, noise = _signal(decomposition, rank)
+    n_signal, _, noise = order_of(decomposition, rank)
     allowed = _MISS + 4 * noise / spectrum.values[:n_signal] ** 2
     if n_signal and all(decomposition.free_run_errors(spectrum, n_signal) <= allowed):
         return "dmd"
@@ -91,29 +82,6 @@ def is_nonlinear(decomposition: Decomposition, rank: int) -> bool | None:
     smooth = falls_without_end(decomposition, rank)
     exact = exact_rank(spectrum, decomposition.rounding) is not None
     return smooth or exact or errors_recur(decomposition, spectrum, rank)
-
-
-@remembered
-def order_of(
-    decomposition: Decomposition, asked: int, n_forcing: int, method: Method
-) -> Order:
-    """Return the order of a model, as far as the record has coordinates for it."""
-    n_signal, n_alive, _ = _signal(decomposition, asked)
-    n_forcing *= n_alive > 0
-    rank = min(asked, n_alive + n_forcing, decomposition.leading(asked).size)
-    n_forcing = min(n_forcing, max(rank - 1, 0))
-    closed = method not in ("havok", "autoregression")
-    return Order(asked, rank, n_forcing, n_signal, closed)
-
-
-def signal_rank(decomposition: Decomposition, most: int) -> int:
-    """Return how many of `most` coordinates stand out from the noise."""
-    return _signal(decomposition, most)[0]
-
-
-def alive_rank(decomposition: Decomposition, most: int) -> int:
-    """Return how many of `most` coordinates are more than rounding error."""
-    return _signal(decomposition, most)[1]
 
 
 def chain_length(decomposition: Decomposition) -> int:
@@ -137,32 +105,30 @@ def falls_without_end(decomposition: Decomposition, rank: int = 1) -> bool:
 
 
 @remembered
-def _signal(decomposition: Decomposition, asked: int) -> tuple[int, int, float]:
-    """Return how many of `asked` coordinates are signal and alive, and the noise.
-
-    That is the square of the largest singular value after the signal's.
-    """
+def order_of(decomposition: Decomposition, asked: int) -> Order:
+    """Return what the record holds in the first `asked` coordinates."""
     spectrum = decomposition.leading(asked)
     most = min(asked, spectrum.size) * (not decomposition.is_constant)
     if isinstance(decomposition.svd, PredictorSVD) or not most:
-        return most, most, 0.0
+        return Order(most, most, 0.0)
     found = supported_rank(spectrum, decomposition.rounding)
     if found < spectrum.size <= _FEW:
         found = max(found, _predictable(decomposition, spectrum.size))
     # One value alone is no noise floor.
     n_signal = asked if found >= spectrum.size - 1 > 0 else found
     n_alive = _alive(decomposition, spectrum, most)
-    return min(n_signal, n_alive), n_alive, spectrum.values[found:].max(initial=0) ** 2
+    return Order(
+        min(n_signal, n_alive), n_alive, spectrum.values[found:].max(initial=0) ** 2
+    )
 
 
 def _alive(decomposition: Decomposition, spectrum: Spectrum, rank: int) -> int:
     """Return how many of `rank` coordinates are more than rounding error."""
     values = spectrum.values
     exact = exact_rank(spectrum, decomposition.rounding)
-    if exact is not None and exact < rank:
-        negligible = max(1e-10 * values[0], decomposition.rounding)
-        if values[exact] <= negligible:
-            return exact
+    negligible = max(1e-10 * values[0], decomposition.rounding)
+    if exact is not None and exact < rank and values[exact] <= negligible:
+        return exact
     return int(np.sum(values[:rank] > 1e-16 * values[:1]))
 
 

@@ -11,6 +11,7 @@ from ..memo import remembered
 from ..statespace import square_part
 from .decomposition import Decomposition
 from .derivatives import START
+from .residuals import periodogram
 
 # Rows whose errors are compared, and the nearest among which to find three analogues.
 _ORIGINS = 1024
@@ -51,8 +52,7 @@ def errors_recur(matrix: Decomposition, spectrum: Spectrum, rank: int) -> bool |
             return None
     # Tones that the window fails to resolve stay correlated for good.
     x = hankel.normalise(max(hankel.segments, key=len)[: _ORIGINS * _NEIGHBOURS])
-    power = np.abs(fft.rfft(x - x.mean(axis=0), 2 * len(x), axis=0)) ** 2
-    products = np.abs(fft.irfft(power.sum(axis=1)))
+    products = np.abs(fft.irfft(periodogram(x - x.mean(axis=0), 2 * len(x))))
     late = products[len(x) // _NEIGHBOURS : len(x) // 4]
     return None if late.max() > products[0] / 3 else False
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft
 from scipy.linalg import solve_toeplitz
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import FloatArray
 
 # Lags that take the colour out of noise, and too few to predict a sum of modes.
 _COLOUR = 3
@@ -30,27 +30,30 @@ def whitened_variance(residual: FloatArray, order: int) -> FloatArray:
     return np.linalg.cholesky(toeplitz)[:, -1, -1] ** 2
 
 
+def periodogram(x: FloatArray, size: int) -> FloatArray:
+    """Return the power spectrum of `x`, padded to `size` rows, over all channels."""
+    return np.sum(np.abs(fft.rfft(x, size, axis=0)) ** 2, axis=1)
+
+
 def structure(residual: FloatArray) -> float:
-    """Return the mean square of what the past of a residual predicts, chance aside."""
+    """Return the mean square of what the past of a residual predicts, chance aside.
+
+    For each memory, one Yule–Walker fit serves all channels.
+    """
     n = len(residual)
     orders = np.unique(np.minimum(_MEMORIES, n // 8))
-    # A χ² of as many degrees of freedom as lags, and four of its deviations.
-    chance = (orders + 4 * np.sqrt(2 * orders)) / n
-    left = _unpredicted(residual, orders) / np.maximum(1 - chance, 0.1)
-    return float(max(np.mean(residual**2) - left.min(), 0))
-
-
-def _unpredicted(x: FloatArray, orders: IntArray) -> FloatArray:
-    """Return the mean square that one Yule–Walker fit to all channels leaves."""
-    size = fft.next_fast_len(len(x) + orders.max() + 1, real=True)
-    power = np.sum(np.abs(fft.rfft(x, size, axis=0)) ** 2, axis=1)
-    products = fft.irfft(power, size) / x.size
+    size = fft.next_fast_len(n + orders.max() + 1, real=True)
+    products = fft.irfft(periodogram(residual, size), size) / residual.size
     products[0] += 1e-9 * products[0] + 1e-300
     left = np.full(len(orders), products[0])
     for place in np.flatnonzero(orders):
         following = products[1 : orders[place] + 1]
         left[place] -= following @ solve_toeplitz(products[: orders[place]], following)
-    return left
+    # A χ² of as many degrees of freedom as lags, and four of its deviations.
+    chance = (orders + 4 * np.sqrt(2 * orders)) / n
+    return float(
+        max(np.mean(residual**2) - np.min(left / np.maximum(1 - chance, 0.1)), 0)
+    )
 
 
 def likelihood_error(

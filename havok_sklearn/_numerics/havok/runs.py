@@ -6,7 +6,6 @@ that neither a noisy channel nor coloured noise can pass for a mode.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,26 +18,61 @@ from .residuals import likelihood_error, structure
 _START = 4
 
 
-@dataclass(frozen=True)
+class Pieces:
+    """Pieces of record for runs to go through. They may have rows of NaN.
+
+    With `center`, each piece has offsets of its own.
+    """
+
+    def __init__(self, pieces: Sequence[FloatArray], *, center: bool) -> None:
+        self.segments = list(pieces)
+        self.center = center
+        rows = np.vstack(pieces)
+        self.seen = ~np.isnan(rows[:, 0])
+        self.rows = rows[self.seen]
+        self.spread = self.rows.std(axis=0)
+        self.counts = np.array([np.sum(~np.isnan(x[:, 0])) for x in pieces])
+        # Pieces of like length are padded into one array, and fitted together.
+        sizes = np.array([len(x).bit_length() for x in pieces])
+        self.batches = []
+        for size in np.unique(sizes):
+            members = np.flatnonzero(sizes == size).tolist()
+            length = max(len(pieces[k]) for k in members)
+            batch = np.full((len(members), length, rows.shape[1]), np.nan)
+            for padded, k in zip(batch, members, strict=True):
+                padded[: len(pieces[k])] = pieces[k]
+            self.batches.append(
+                (members, np.nan_to_num(batch), ~np.isnan(batch[..., 0]))
+            )
+
+
 class Run:
-    """The poles that a window gave, and their run's rows for each piece of record."""
+    """The run of the discrete `poles` that a window gave.
 
-    n_delays: int
-    poles: ComplexArray
-    grows: bool
-    error: float
-    pieces: list[FloatArray]
-    fitted: list[FloatArray]
+    Unless it `grows`, they are mirrored. `fitted` holds its rows for each piece.
+    """
 
-    @property
-    def rank(self) -> int:
-        """The number of poles."""
-        return len(self.poles)
-
-    @property
-    def bridges_gaps(self) -> bool:
-        """Whether the pieces have rows of NaN."""
-        return any(np.isnan(x[:, 0]).any() for x in self.pieces)
+    def __init__(
+        self, pieces: Pieces, poles: ComplexArray, n_delays: int, *, grows: bool
+    ) -> None:
+        self.poles, self.n_delays, self.grows = poles, n_delays, grows
+        self.rank = len(poles)
+        self.pieces = pieces.segments
+        self.bridges_gaps = not pieces.seen.all()
+        used = poles if grows else poles / np.maximum(np.abs(poles), 1) ** 2
+        basis = _waves(
+            np.append(used, [1.0] * pieces.center), max(map(len, self.pieces))
+        )
+        self.fitted: list[FloatArray] = [np.empty(0)] * len(self.pieces)
+        for members, rows, seen in pieces.batches:
+            fits = _projection(basis[:, : rows.shape[1]], rows, seen)
+            for k, fit in zip(members, fits, strict=True):
+                self.fitted[k] = fit[: len(self.pieces[k])]
+        residual = pieces.rows - np.vstack(self.fitted)[pieces.seen]
+        amplitudes = int(np.minimum(pieces.counts, len(basis)).sum())
+        self.error = likelihood_error(
+            residual, pieces.spread, amplitudes, self.rank + grows
+        )
 
     @cached_property
     def residual(self) -> FloatArray:
@@ -103,48 +137,6 @@ class Run:
         return [np.where(np.isnan(x), fitted, x) for x, fitted in pairs]
 
 
-class FreeRuns:
-    """Fits free runs to pieces of record, which may have rows of NaN.
-
-    With `center`, each piece has offsets of its own.
-    """
-
-    def __init__(self, pieces: Sequence[FloatArray], *, center: bool) -> None:
-        self.pieces = list(pieces)
-        self.center = center
-        rows = np.vstack(pieces)
-        self.seen = ~np.isnan(rows[:, 0])
-        self.rows = rows[self.seen]
-        self.spread = self.rows.std(axis=0)
-        self.counts = np.array([np.sum(~np.isnan(x[:, 0])) for x in pieces])
-        # Pieces of like length are padded into one array, and fitted together.
-        sizes = np.array([len(x).bit_length() for x in pieces])
-        self.batches = []
-        for size in np.unique(sizes):
-            members = np.flatnonzero(sizes == size).tolist()
-            length = max(len(pieces[k]) for k in members)
-            batch = np.full((len(members), length, rows.shape[1]), np.nan)
-            for padded, k in zip(batch, members, strict=True):
-                padded[: len(pieces[k])] = pieces[k]
-            self.batches.append(
-                (members, np.nan_to_num(batch), ~np.isnan(batch[..., 0]))
-            )
-
-    def run(self, poles: ComplexArray, n_delays: int, *, grows: bool) -> Run:
-        """Return the run of discrete `poles`; unless it `grows`, they are mirrored."""
-        used = poles if grows else poles / np.maximum(np.abs(poles), 1) ** 2
-        basis = _waves(np.append(used, [1.0] * self.center), max(map(len, self.pieces)))
-        fitted: list[FloatArray] = [np.empty(0)] * len(self.pieces)
-        for members, rows, seen in self.batches:
-            fits = _projection(basis[:, : rows.shape[1]], rows, seen)
-            for k, fit in zip(members, fits, strict=True):
-                fitted[k] = fit[: len(self.pieces[k])]
-        residual = self.rows - np.vstack(fitted)[self.seen]
-        amplitudes = int(np.minimum(self.counts, len(basis)).sum())
-        error = likelihood_error(residual, self.spread, amplitudes, len(poles) + grows)
-        return Run(n_delays, poles, grows, error, self.pieces, fitted)
-
-
 def _projection(basis: FloatArray, rows: FloatArray, seen: BoolArray) -> FloatArray:
     """Return the least-squares fit of `basis` to each of `rows`, where it is `seen`."""
     used = basis if seen.all() else basis * seen[:, np.newaxis]
@@ -165,27 +157,26 @@ def _waves(poles: ComplexArray, length: int) -> FloatArray:
     )
     # Growth past the range of floats fits one last row, as any faster growth would.
     chain = chain / np.maximum(np.abs(chain) / np.exp(min(200 / length, 10)), 1)
-    waves = np.zeros((2, len(chain), length))
+    waves = np.zeros((len(chain), length), dtype=np.complex128)
     _fill_waves(chain.astype(np.complex128), waves)
-    return np.vstack([waves[0], waves[1, len(real) :]])
+    return np.vstack([waves.real, waves.imag[len(real) :]])
 
 
 @compiled()
-def _fill_waves(poles: ComplexArray, waves: FloatArray) -> None:
-    """Write the real and imaginary parts of each pole's powers.
+def _fill_waves(poles: ComplexArray, waves: ComplexArray) -> None:
+    """Write the powers of each pole into its row of `waves`.
 
     A pole too near the one before it for the record to tell them apart filters that
     one's wave. The span is the same, but trends and resonances keep their digits.
     """
-    length = waves.shape[2]
+    length = waves.shape[1]
     for j in range(len(poles)):
         twin = j > 0 and abs(poles[j] - poles[j - 1]) * length < 1
         value = 0j if twin else 1 + 0j
         for t in range(length):
-            waves[0, j, t] = value.real
-            waves[1, j, t] = value.imag
+            waves[j, t] = value
             value *= poles[j]
             if twin:
-                value += complex(waves[0, j - 1, t], waves[1, j - 1, t]) / length
+                value += waves[j - 1, t] / length
             if t > j and abs(value.real) + abs(value.imag) < 1e-100:
                 break

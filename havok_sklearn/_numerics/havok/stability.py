@@ -57,9 +57,6 @@ def stable_rate(square: FloatArray, n_signal: int = 0, n_rows: int = 0) -> Float
         return from_modes(vectors, -(2 * values.real + _LEAST_DECAY) * growing)
 
     terms = square != 0
-    change = mirroring(square)
-    if not change.any():
-        return square
     for free in [] if terms.all() else [terms, terms | np.eye(len(terms), dtype=bool)]:
         moved = square
         for _ in range(2 * len(square)):
@@ -72,4 +69,4 @@ def stable_rate(square: FloatArray, n_signal: int = 0, n_rows: int = 0) -> Float
             if reach > 4 * len(square):
                 break
             moved = moved + reach * part
-    return square + change
+    return square + mirroring(square)

@@ -10,10 +10,11 @@ its singular vectors, and the gains of the inputs from the simulation error.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import starmap
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import fft, linalg
+from scipy import linalg
+from scipy.signal import fftconvolve
 
 from ..arrays import FloatArray
 from ..hankel.gram import LagGram
@@ -36,20 +37,6 @@ _CLEAN = 1e-4
 # Whitened coordinates ``H @ encoder``, the window's regression on them, and the step
 # and the states' read-out, which act on ``[1, v, u]``.
 Plant: TypeAlias = tuple[FloatArray, FloatArray, FloatArray, FloatArray]
-
-
-def rows_needed(n_delays: int, n_channels: int) -> tuple[int, int]:
-    """Return the span of a past and a future window, and the fewest such pairs."""
-    span = 2 * n_delays + 1
-    return span, span * n_channels + 1
-
-
-class _Gains(NamedTuple):
-    """B and D, and their squared simulation error."""
-
-    B: FloatArray
-    D: FloatArray
-    error: float
 
 
 class InputOutputSVD:
@@ -83,10 +70,9 @@ class InputOutputSVD:
         square, C = self._dynamics(rank)
         stretches = self._stretches(square, _MAX_ROWS)
         B, D, _ = _input_gains(square, C, stretches, self.feedthrough, _householder)
-        past = self.root[:, :q].reshape(len(self.root), -1)
         weights = self._observer(square, B, C, D)
 
-        spread = np.linalg.qr(past @ weights, mode="r") / np.sqrt(self.long.n_rows)
+        spread = np.linalg.qr(self.past @ weights, mode="r") / np.sqrt(self.long.n_rows)
         spread *= np.where(np.diag(spread) < 0, -1, 1)[:, np.newaxis]
         whiten = np.linalg.pinv(spread)
         encoder = weights @ whiten
@@ -101,7 +87,7 @@ class InputOutputSVD:
         point = np.append(now, means[q - 1, self.controls])
         return (
             encoder,
-            (past @ encoder).T @ past / self.long.n_rows,
+            (self.past @ encoder).T @ self.past / self.long.n_rows,
             np.column_stack([then - step @ point, step]),
             np.column_stack([means[q - 1, self.states] - output @ point, output]),
         )
@@ -143,7 +129,7 @@ class InputOutputSVD:
         """Tell whether the record bears out growth, by runs with it and without."""
         stretches = self._stretches(growing, 2 * _STRETCH)
         with_it, without = (
-            _input_gains(each, C, stretches, "auto", self._rough_factor).error
+            _input_gains(each, C, stretches, "auto", self._rough_factor)[-1]
             for each in (growing, mirrored)
         )
         if growth(growing) * self.long.counts.max() < BLOWS_UP:
@@ -167,8 +153,10 @@ class InputOutputSVD:
         impulse = np.concatenate([D[np.newaxis], powers[:-1] @ B])
 
         def undriven(windows: FloatArray) -> FloatArray:
+            length = windows.shape[1]
             inputs = windows[:, :, np.newaxis, self.controls]
-            driven = _convolve(inputs, impulse[: windows.shape[1]]).sum(axis=-1)
+            responses = fftconvolve(inputs, impulse[np.newaxis, :length], axes=1)
+            driven = responses[:, :length].sum(axis=-1)
             return (windows[:, :, self.states] - driven).reshape(len(windows), -1)
 
         pushed = np.zeros((q, self.hankel.n_channels, rank))
@@ -176,16 +164,17 @@ class InputOutputSVD:
         known = pushed.reshape(width, rank)
         free = undriven(np.eye(width).reshape(width, q, -1))
 
-        past = self.root[:, :q].reshape(len(self.root), width)
         observe = np.linalg.pinv(powers.reshape((q + 2) * len(C), rank))
-        rest = undriven(self.root[:, q - 1 :]) @ observe.T - past @ known
-        return known + free @ np.linalg.lstsq(past @ free, rest, rcond=self.rcond)[0]
+        rest = undriven(self.root[:, q - 1 :]) @ observe.T - self.past @ known
+        return (
+            known + free @ np.linalg.lstsq(self.past @ free, rest, rcond=self.rcond)[0]
+        )
 
     def _decompose(self, root: FloatArray, rcond: float) -> float:
         """Find the spectrum, and return the share of the future that is unexplained."""
         q = self.hankel.n_delays
         self.root, self.rcond = root.reshape(len(root), 2 * q + 1, -1), rcond
-        past = root[:, : self.hankel.width]
+        self.past = past = root[:, : self.hankel.width]
         outputs = self.root[:, q:, self.states].reshape(len(root), -1)
         planned = self.root[:, q:, self.controls].reshape(len(root), -1)
         floor = rcond * np.linalg.norm(root, axis=0).max() * np.sqrt(q)
@@ -230,24 +219,17 @@ def _observability(square: FloatArray, C: FloatArray, length: int) -> FloatArray
     return np.concatenate([C[np.newaxis], later.swapaxes(0, 1)])[:length]
 
 
-def _convolve(signals: FloatArray, impulse: FloatArray) -> FloatArray:
-    """Return the causal convolution along the third axis from the end."""
-    length = signals.shape[-3]
-    size = fft.next_fast_len(2 * length, real=True)
-    product = fft.rfft(signals, size, axis=-3) * fft.rfft(impulse, size, axis=-3)
-    return fft.irfft(product, size, axis=-3)[..., :length, :, :]
-
-
 def _input_gains(
     square: FloatArray,
     C: FloatArray,
     stretches: list[tuple[FloatArray, FloatArray]],
     feedthrough: bool | Literal["auto"],
     factor: Callable[[Iterable[FloatArray], int, int], FloatArray],
-) -> _Gains:
-    """Return the B and D of least simulation error. `factor` is as `_householder`.
+) -> tuple[FloatArray, FloatArray, float]:
+    """Return the B and D of least squared simulation error, and that error.
 
-    With "auto", D is zero unless it lowers that error by more than chance would.
+    With "auto", D is zero unless it lowers the error by more than chance would.
+    `factor` is as `_householder`.
     """
     (n_outputs, rank), n_inputs = C.shape, stretches[0][1].shape[1]
     powers = _observability(square, C, max(len(y) for y, _ in stretches))
@@ -284,7 +266,7 @@ def _input_gains(
     earned = earned if feedthrough == "auto" else feedthrough
     gains = fits[1] if earned else np.append(fits[0], np.zeros(n_outputs * n_inputs))
     B, D = np.vsplit(gains[n_outputs:].reshape(-1, n_inputs), [rank])
-    return _Gains(B, D, float(with_d if earned else without))
+    return B, D, float(with_d if earned else without)
 
 
 def _householder(blocks: Iterable[FloatArray], width: int, own: int) -> FloatArray:
