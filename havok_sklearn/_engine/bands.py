@@ -108,6 +108,11 @@ class Sample(FitData):
     horizon: int
     share: float = 1.0
 
+    @property
+    def n_origins(self) -> int:
+        """Rows that follow a full history."""
+        return self.n_windows(self.span + 1)
+
     def newest(self) -> Self:
         """Return a copy of as many of the newest rows as a calibration needs."""
         fewest = max(4 * (self.span + self.horizon), _FEWEST_ROWS)
@@ -253,9 +258,7 @@ def calibrate(
             forecast = np.fmax(forecast, forecast[-1] * pooled(by_step, weights))
             predict = np.fmax(predict, predict[-1] * pooled(by_target, weights))
         # The RMS of few errors is uncertain itself, as Student's t allows for.
-        forecast *= np.sqrt(
-            1 + 2 * student * steps / sample.n_windows(sample.span + 1)
-        )[:, np.newaxis]
+        forecast *= np.sqrt(1 + 2 * student * steps / sample.n_origins)[:, np.newaxis]
         # Any value within the record's range would miss by less than that range.
         forecast = np.fmin(
             forecast, np.ptp(limits_of(sample.segments), axis=0)[sample.states]
@@ -301,8 +304,7 @@ def _optimism(
     # The first history may reach into the fitted rows, as that of any forecast does.
     held = sample.between(max(cut - sample.span, 0), sample.n_rows)
     room = max(map(len, held.segments)) - sample.span
-    n_fitted = fitted.n_windows(sample.span + 1)
-    if room < 1 or not n_fitted:
+    if room < 1 or not fitted.n_origins:
         return None
     near = steps[steps <= max(room // 2, 1)]
 
@@ -317,7 +319,7 @@ def _optimism(
     seen = errors(model)
     # What chance costs the twin falls with the rows fitted, but what a drifting system
     # costs it doesn't. The root lies between the two.
-    share = sample.share * np.sqrt(n_fitted / sample.n_windows(sample.span + 1))
+    share = sample.share * np.sqrt(fitted.n_origins / sample.n_origins)
     by_step = interpolate(near, optimism(seen[0], unseen[0], share), steps)
     return by_step, optimism(seen[1], unseen[1], share)
 

@@ -5,7 +5,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -16,8 +16,7 @@ from sklearn.utils.validation import validate_data
 from .._core.stored import State, Stored
 from .._input import Record
 from .._input.frames import column_labels, library_of
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+from .._numerics.memo import Function
 
 
 class Estimator(Stored, BaseEstimator):
@@ -29,7 +28,7 @@ class Estimator(Stored, BaseEstimator):
         return tags
 
 
-def all_or_nothing(fit: _Method) -> _Method:
+def all_or_nothing(fit: Function) -> Function:
     """Make `fit` start from a clean slate, and leave no trace if it raises.
 
     `fit` must bind new objects to its attributes, not write into the old ones.
@@ -45,7 +44,7 @@ def all_or_nothing(fit: _Method) -> _Method:
                     del self.__dict__[name]
             return fit(self, *args, **kwargs)
 
-    return cast(_Method, guarded)
+    return cast(Function, guarded)
 
 
 @contextmanager

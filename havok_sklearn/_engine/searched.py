@@ -4,7 +4,6 @@ import copy
 from abc import abstractmethod
 from typing import Any, ClassVar, Self, get_args
 
-import numpy as np
 from sklearn.utils import Tags
 
 from .._core.params import (
@@ -189,8 +188,7 @@ class SearchedModel(DynamicalModel):
 
     def _check_controls(self, condition: Condition, feedthrough: bool) -> None:
         test = condition.control_test
-        if feedthrough:
-            test = test._replace(determined=np.zeros_like(test.determined))
+        test = test._replace(determined=test.determined & (not feedthrough))
         self.controls_identified_ = test.identified
         if not test.identified.all():
             warn(unidentified_message(test, self._names(self._inputs)), FitWarning)

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def remembered(function: _Function) -> _Function:
+def remembered(function: Function) -> Function:
     """Keep a function's results on its first argument, for each value of the others.
 
     ``functools.cache`` would keep that argument, and so a whole record, alive for good.
@@ -20,4 +20,4 @@ def remembered(function: _Function) -> _Function:
             known[function, others] = function(owner, *others)
         return known[function, others]
 
-    return cast(_Function, lookup)
+    return cast(Function, lookup)
