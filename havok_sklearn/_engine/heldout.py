@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from .._numerics.arrays import BoolArray, FloatArray, IntArray, runs_of, spread_evenly
+from .._numerics.selection import DIVERGED, EXACT
 from .._numerics.system import FitData, System, cut
 
-# Errors are in standard deviations of the state. Below this they are rounding.
-EXACT = 1e-9
-# An error counts as at most this, so a run that escapes costs dearly but not all.
-_DIVERGED = 100.0
 # Stretches of the held rows whose errors count as independent tests.
 N_TESTS = 8
 # A record with fewer rows is cut at several places, since one leaves too few tests.
@@ -21,6 +18,10 @@ SHORT = 400
 _LOPSIDED = 0.02
 # Rows of all runs of one fold. They tell two errors apart to about 1%.
 _RUN_ROWS = 2**14
+
+# The held rows are the last 30%, blocks throughout, or such blocks with the largest
+# motion among them. Blocks need controls that change at least once for each.
+Hold: TypeAlias = Literal["end", "blocks", "extremes"]
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,25 @@ class HeldOut:
     is_seen: bool
 
     @classmethod
-    def of(cls, data: FitData, history: int, reach: int, *, spread: bool) -> Self:
+    def of(cls, data: FitData, history: int, reach: int, hold: Hold) -> Self:
         """Hold rows out of `data`, for runs of `reach` steps after `history` rows.
 
-        They are the last 30%, or with `spread` some blocks throughout. The steps 1,
-        2 to 4, 5 to 16 and so on count alike. With controls each step counts alike,
-        because only they keep a long run on track.
+        The steps 1, 2 to 4, 5 to 16 and so on count alike. With controls each step
+        counts alike, because only they keep a long run on track.
         """
         rows = np.vstack(data.segments)
         ages = np.concatenate([np.arange(len(x)) for x in data.segments])
-        splits = _splits(rows[:, data.states], reach, spread=spread)
-        is_seen = bool(splits) and _is_lopsided(rows, ages, data, splits[0][0])
+        # Scaled first: the squares of 1e-160 or 1e160 are not floats.
+        peak = np.ptp(rows, axis=0) + 1e-300
+        shares = (rows - rows[0]) / peak
+        steps = np.diff(shares, axis=0, prepend=0)[:, data.controls] ** 2
+        steps[ages == 0] = 0
+        # Held blocks would take a rare step away from the fit, or repeat the level of
+        # the rows beside them. A step to an independent value adds twice the variance.
+        if (steps.sum(axis=0) <= 4 * N_TESTS * shares.var(axis=0)[data.controls]).any():
+            hold = "end"
+        splits = _splits(shares[:, data.states], reach, hold)
+        is_seen = bool(splits) and _is_lopsided(shares, steps, splits[0][0])
         if is_seen:
             splits, history = [(ages >= 0, ages >= 0)], 1
         usable = ages >= max(min(history, int(np.median(ages))), 1)
@@ -99,13 +108,10 @@ class HeldOut:
         weights = weights[
             : max((f.cells.max() // N_TESTS for f in folds), default=0) + 1
         ]
-        states = rows[:, data.states] - rows[0, data.states]
-        peak = np.abs(states).max(axis=0) + 1e-300
-        spread_of_states = peak * (states / peak).std(axis=0)
         return cls(
             folds,
             weights / weights.sum(),
-            spread_of_states,
+            (peak * shares.std(axis=0))[data.states],
             int(every.sum()),
             is_seen,
         )
@@ -123,7 +129,7 @@ class HeldOut:
         for fold, system in zip(self.folds, systems, strict=True):
             inside = fold.cells >= 0
             misses = fold.misses(system)[inside][:, moving] / self.spread[moving]
-            squares = np.fmin(misses**2, _DIVERGED**2)
+            squares = np.fmin(misses**2, DIVERGED**2)
             for total, values in zip(sums, [None, *squares.T], strict=False):
                 total += np.bincount(fold.cells[inside], values, size)
         by_test = sums.reshape(len(sums), -1, N_TESTS)
@@ -153,9 +159,12 @@ def _runs(
 
 
 def _splits(
-    states: FloatArray, reach: int, *, spread: bool
+    states: FloatArray, reach: int, hold: Hold
 ) -> list[tuple[BoolArray, BoolArray]]:
-    """Return masks of the fitted and the held rows of each fold."""
+    """Return masks of the fitted and the held rows of each fold.
+
+    The `states` are in shares of their range.
+    """
     n = len(states)
     place = np.arange(n)
     if n < SHORT:
@@ -164,34 +173,27 @@ def _splits(
             (place < c, (place >= c) & (place < c + reach + n // 10))
             for c in cuts[cuts > 1]
         ]
-    if not spread:
+    if hold == "end":
         return [(place < 0.7 * n, place >= 0.7 * n)]
-    # A nonlinear model fails first beyond the range that it was fitted on. So the
-    # largest motion is held, with blocks of all other sizes, and with the newest.
+    # A nonlinear model fails first beyond the range that it was fitted on, which
+    # the largest motion tests. Blocks of all other sizes are held, and the newest.
     blocks = place * 2 * N_TESTS // n
-    sizes = np.abs(states - states.mean(axis=0)) / (np.ptp(states, axis=0) + 1e-300)
+    sizes = np.abs(states - states.mean(axis=0))
     peaks = np.maximum.reduceat(
         sizes.max(axis=1), np.unique(blocks, return_index=True)[1]
     )
-    held = np.isin(blocks, [*np.argsort(peaks, kind="stable")[::-4], blocks[-1]])
+    by_size = np.argsort(peaks, kind="stable")[-1 if hold == "extremes" else -3 :: -4]
+    held = np.isin(blocks, [*by_size, blocks[-1]])
     return [(~held, held)]
 
 
-def _is_lopsided(
-    rows: FloatArray, ages: IntArray, data: FitData, fitted: BoolArray
-) -> bool:
+def _is_lopsided(rows: FloatArray, steps: FloatArray, fitted: BoolArray) -> bool:
     """Tell whether nearly all that happens lies on one side of a split.
 
-    That is the steps of a control, or without controls the states' variance.
+    That is the squared `steps` of a control, or without controls the rows' variance.
     """
-    if data.controls:
-        steps = (
-            np.diff(rows[:, data.controls], axis=0, prepend=0)
-            * (ages > 0)[:, np.newaxis]
-        )
-        sides = np.array(
-            [np.sum(steps[side] ** 2, axis=0) for side in (fitted, ~fitted)]
-        )
+    if steps.size:
+        sides = np.array([steps[side].sum(axis=0) for side in (fitted, ~fitted)])
         return bool((sides < _LOPSIDED * sides.sum(axis=0)).any())
     variances = rows[~fitted].var(axis=0), rows.var(axis=0)
     return len(rows) > 4 * N_TESTS and bool(

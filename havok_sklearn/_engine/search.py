@@ -11,9 +11,9 @@ from .._core.progress import progress
 from .._numerics.arrays import FloatArray
 from .._numerics.baselines import ARX, find_period, fit_baseline
 from .._numerics.hankel.products import FEW_CHANNELS
-from .._numerics.selection import MARGIN, selection_table
+from .._numerics.selection import EXACT, MARGIN, selection_table
 from .._numerics.system import FitData, System
-from .heldout import EXACT, N_TESTS, SHORT, HeldOut
+from .heldout import N_TESTS, SHORT, HeldOut, Hold
 
 # A NamedTuple of constructor arguments. It has at least `n_delays`, `baseline`, `alpha`
 # and `feedthrough`.
@@ -60,8 +60,8 @@ class Search(Generic[Spec]):
         noise of the rows to be forecast, and would reward a model of the controller.
     responds : bool
         Whether the record shows the effect of a control.
-    spread : bool
-        Whether the held rows lie throughout the record, and not at its end.
+    hold : {"end", "blocks", "extremes"}
+        Where the held rows lie. See `Hold`.
     floor : float
         The least error that counts. A model whose first steps are exact has just this:
         its later ones hold only rounding error, which chaos amplifies.
@@ -80,7 +80,7 @@ class Search(Generic[Spec]):
         history: int,
         one_step: bool = False,
         responds: bool = False,
-        spread: bool = False,
+        hold: Hold = "end",
         n_rows: int = 2**14,
         floor: float = 0.0,
         limit: int = 200,
@@ -94,7 +94,7 @@ class Search(Generic[Spec]):
         self.margin = 0.0 if one_step else MARGIN
         self._responds = responds
         self._notes: dict[tuple[Spec, str], float] = {}
-        self._history, self._one_step, self._spread = history, one_step, spread
+        self._history, self._one_step, self._hold = history, one_step, hold
         self._bar = progress(range(limit), limit, label, show=bool(label))
 
     @cached_property
@@ -104,7 +104,7 @@ class Search(Generic[Spec]):
         # Without controls, the record holds as many separate runs as there are tests.
         reach = max(longest // (4 if self.data.controls else 2 * N_TESTS), N_TESTS)
         reach = 1 if self._one_step else min(reach, _LONGEST_RUN)
-        return HeldOut.of(self.data, self._history, reach, spread=self._spread)
+        return HeldOut.of(self.data, self._history, reach, self._hold)
 
     def note(self, spec: Spec, test: str, error: float) -> None:
         """List a candidate that the family has judged by a `test` of its own."""

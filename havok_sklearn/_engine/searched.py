@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, get_args
 
 from sklearn.utils import Tags
 
+from .._core.modes import Modes, modes_of_model
 from .._core.params import (
     AUTO,
     check_dt,
@@ -17,6 +18,8 @@ from .._core.params import (
 )
 from .._core.stored import State
 from .._core.warn import warn
+from .._input import labels_of
+from .._numerics.arrays import FloatArray
 from .._numerics.baselines import Baseline
 from .._numerics.linalg import one_blas_thread
 from .._numerics.system import FitData, System
@@ -26,6 +29,9 @@ from .base import all_or_nothing, check_channels
 from .condition import Condition, unidentified_message
 from .model import DynamicalModel
 from .search import Search, baseline_of
+
+# An equilibrium that moves less than this a row, in standard deviations, is at rest.
+_STILL = 1e-3
 
 
 class SearchedModel(DynamicalModel):
@@ -197,6 +203,19 @@ class SearchedModel(DynamicalModel):
         """Return the chosen spec's system for some rows, as the bands' twins need."""
         fit = baseline_of if self._spec.baseline else self._fit_system
         return fit(data, self._spec)
+
+    def _modes_at_rest(
+        self, A: FloatArray, C: FloatArray, moments: FloatArray, drift: float
+    ) -> Modes:
+        """Return a nonlinear model's modes about a point that moves by `drift`."""
+        if drift > _STILL:
+            warn(
+                "The model has no equilibrium near its record. The modes are those "
+                f"about a point that moves by {drift:.2g} standard deviations a row.",
+                FitWarning,
+            )
+        channels = labels_of(self._layout, self._states) or self._states
+        return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 
     @property
     def _has_costly_twins(self) -> bool:

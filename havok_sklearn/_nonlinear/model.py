@@ -7,27 +7,25 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.linear import StateSpace
-from .._core.modes import Modes, modes_of_model
+from .._core.modes import Modes
 from .._core.params import AUTO, Auto, check_integer
 from .._core.warn import warn
 from .._engine.condition import Condition
+from .._engine.heldout import SHORT
 from .._engine.linear import LinearDynamicalModel, affine_forecast
 from .._engine.search import baseline_of
 from .._engine.searched import SearchedModel
-from .._input import labels_of
 from .._numerics.arrays import FloatArray, limits_of
 from .._numerics.baselines import ARX
-from .._numerics.nonlinear.fit import JITTER, fit_network
+from .._numerics.nonlinear.fit import FEW_UNITS, JITTER, ROWS, fit_network
 from .._numerics.nonlinear.system import NetworkSystem
 from .._numerics.system import AffineSystem, FitData, System
 from .._projector import coordinate_names
-from ..exceptions import FitWarning, ForecastWarning
+from ..exceptions import ForecastWarning
 from .proposals import WINDOW, Spec, choose
 
 # The units are trusted this share of the fitted range beyond it.
 _MARGIN = 0.2
-# A step of the fit costs the cube of the parameters, so a slip would run for hours.
-_MAX_SIZE = 64
 
 
 class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
@@ -35,17 +33,19 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
 
     The model is ``v[t+1] = A v + B u + f(v, u)`` and ``x = C v + D u + g(v, u)``. v are
     a few delay coordinates, which an observer finds from a window of measured rows. f
-    and g are sums of bounded, S-shaped units.
+    and g are sums of bounded units.
 
     Parameters
     ----------
     n_delays : int or "auto", default="auto"
-        Rows in the window that a run starts from. The fitted runs are up to eight
-        windows long.
+        Rows in the window that a run starts from. The fitted runs are a few windows
+        long.
     rank : int or "auto", default="auto"
         Coordinates in v.
     n_units : int or "auto", default="auto"
-        Units in f and g. 0 gives a linear model, which "auto" tries too.
+        Units in f and g. 0 gives a linear model, which "auto" tries too. Up to 64 are
+        fitted to the free run. More, for chaos, need a record without controls: they
+        are radial, and one regression fits them.
     controls : list of int or str, optional
         The columns of X that are measured inputs, held from one row to the next.
     horizon : int, default=1
@@ -55,7 +55,7 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
     random_state : int, RandomState or None, default=0
         Seeds the units that a fit starts from.
     n_jobs : int, optional
-        Threads that share the two random starts. The result doesn't depend on it.
+        Threads that share the random starts. The result doesn't depend on it.
     feedthrough : bool or "auto", default="auto"
         Whether the controls act on the states of their own row. "auto" is True if the
         record shows that, and is not under feedback.
@@ -157,7 +157,7 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
             controls. It is 0 for a linear model.
         """
         record, system = self._read(X), self._network_system
-        inner, outer, _ = network = system.network
+        inner, outer, *_ = network = system.network
         weights = (network.feedback() @ outer)[len(self._states) :, len(inner) :]
         rows = record.map(
             lambda x: system.features(x)[:, len(inner) :] @ weights.T, self.rank_
@@ -181,24 +181,14 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         v = system.features(self._kept)[:, : self.rank_]
         rest = self._kept.mean(axis=0) * (np.sign(self._limits).prod(axis=0) > 0)
         point, drift = system.at_rest(v.mean(axis=0), rest)
-        if self.n_units_ and drift > 1e-6:
-            warn(
-                "The model has no equilibrium near its record. The modes are those "
-                f"about a point whose coordinates move by {drift:.2g} a row.",
-                FitWarning,
-            )
         A, _, C, *_ = system.tangent(point)
-        channels = labels_of(self._layout, self._states) or self._states
-        return modes_of_model(
-            A, C, np.atleast_2d(np.cov(v.T)), dt=self.dt_, channels=channels
-        )
+        moments = np.atleast_2d(np.cov(v.T))
+        return self._modes_at_rest(A, C, moments, drift if self.n_units_ else 0)
 
     def _request(self) -> Spec:
         return Spec(
-            rank=check_integer("rank", self.rank, maximum=_MAX_SIZE, options=AUTO),
-            n_units=check_integer(
-                "n_units", self.n_units, minimum=0, maximum=_MAX_SIZE, options=AUTO
-            ),
+            rank=check_integer("rank", self.rank, maximum=FEW_UNITS, options=AUTO),
+            n_units=check_integer("n_units", self.n_units, minimum=0, options=AUTO),
             random_state=int(
                 check_random_state(self.random_state).randint(np.iinfo(np.int32).max)
             ),
@@ -206,20 +196,26 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         )
 
     def _choose(self, request: Spec, condition: Condition) -> Spec:
-        lengths = [len(x) for x in condition.data.segments]
-        window = min(WINDOW, int(np.median(np.repeat(lengths, lengths))) // 4 + 1)
-        window = window if request.n_delays == "auto" else request.n_delays
         data = condition.data
-        if not data.controls and request.n_units != 0:
+        lengths = [len(x) for x in data.segments]
+        # A window takes at most a quarter of a segment, and four rows for each value.
+        rows = min(
+            np.median(np.repeat(lengths, lengths)), data.n_rows / data.n_channels
+        )
+        window = min(WINDOW, int(rows) // 4 + 1)
+        window = window if request.n_delays == "auto" else request.n_delays
+        # Each radial unit has one of the fitted rows as its centre.
+        most = FEW_UNITS if data.controls else ROWS
+        check_integer("n_units", self.n_units, minimum=0, maximum=most, options=AUTO)
+        if request.n_units != 0 and not data.controls:
             # A clean, smooth record has linear predictors that are all but exact for a
             # few steps and useless after them. A little noise takes that away.
-            data, rng = (
-                data.excerpt(2**14, 4),
-                np.random.default_rng(request.random_state),
-            )
+            rng = np.random.default_rng(request.random_state)
             size = JITTER * np.vstack(data.segments).std(axis=0)
             data = data.with_segments([rng.normal(x, size) for x in data.segments])
-        search = self._search(data, condition, history=window, spread=True)
+        # Without controls the largest motion is often a transient that never recurs.
+        hold = "extremes" if data.controls else "blocks"
+        search = self._search(data, condition, history=window, hold=hold)
         spec = request._replace(
             baseline=None if request.baseline == "auto" else request.baseline
         )
@@ -228,7 +224,9 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
                 rank=1, n_units=0, feedthrough=spec.feedthrough is True
             )
         elif "auto" in spec:
-            spec = choose(search, request, window)
+            # A fit to runs follows the noise of few rows, and a loop's controller.
+            wary = data.n_rows < SHORT or condition.feedback
+            spec = choose(search, request, window, wary=wary)
         self.selection_ = search.table(spec, self._CHOSEN[:4])
         return spec
 

@@ -10,6 +10,11 @@ from .arrays import FloatArray
 # An RMS error within this share of the least is as good as the least: a record of a
 # few thousand rows can't tell errors apart more finely.
 MARGIN = 0.02
+# Errors are in standard deviations of the state. Below this they are rounding.
+EXACT = 1e-9
+# An error counts as at most this. One run that escapes then costs a model dearly, but
+# can't hide that it is right everywhere else, as on a noisy chaotic record.
+DIVERGED = 100.0
 
 
 def simplest(

@@ -4,16 +4,15 @@ import numpy as np
 
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray
+from .._numerics.selection import DIVERGED
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.ladder import STRESS, run_lengths
-from .._numerics.sindy.runs import DIVERGED, Runs, rms, spread_blocks
+from .._numerics.sindy.runs import Runs, rms, spread_blocks
 from .._numerics.system import FitData
 from ..exceptions import FitWarning, ForecastWarning
 
 # A plant's model that explains less of its free run is not one to rely on.
 _LEAST_EXPLAINED = 0.5
-# An equilibrium that moves less than this a row, in standard deviations, is at rest.
-_STILL = 1e-3
 
 
 def check_fit(system: DelayMap, data: FitData, *, feedback: bool) -> None:
@@ -57,16 +56,6 @@ def check_fit(system: DelayMap, data: FitData, *, feedback: bool) -> None:
             f"The free run explains only {share:.0%} of the variance of the record "
             "that it was fitted to. An input may be missing from controls, or the "
             "plant may be chaotic. Otherwise, try more delays or another library.",
-            FitWarning,
-        )
-
-
-def check_equilibrium(drift: float) -> None:
-    """Warn of a linearisation about a point that is not at rest."""
-    if drift > _STILL:
-        warn(
-            "The model has no equilibrium near its record. The modes are those about a "
-            f"point that moves by {drift:.2g} standard deviations a row.",
             FitWarning,
         )
 

@@ -2,13 +2,14 @@
 
 import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.filters import kept_filters
 from .._engine.search import baseline_of
 from .._numerics.arrays import BoolArray
+from .._numerics.memo import remembered
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.regression import OneStepRegression
 from .._numerics.sindy.runs import StackedRecord, spread_blocks
@@ -16,8 +17,6 @@ from .._numerics.sindy.terms import Monomials, Terms, Window
 from .._numerics.system import FitData
 from .._regressor import SparseLinearRegressor
 from .library import (
-    MAX_COEFFICIENTS,
-    check_n_terms,
     n_given_monomials,
     n_monomials,
     terms_of,
@@ -26,6 +25,8 @@ from .library import (
 # Laws are sparse about the sensor's own zero, but the powers of a channel that stays
 # this many standard deviations away from it are too alike to tell apart.
 _FAR = 4.0
+# A step of the refinement costs rows × coefficients², and beyond this it takes minutes.
+_MAX_COEFFICIENTS = 3000
 
 
 class MapSpec(NamedTuple):
@@ -47,6 +48,7 @@ class MapSpec(NamedTuple):
         return Window(self.n_delays, states, controls, direct=self.feedthrough)
 
 
+@remembered
 def fit_map(data: FitData, spec: MapSpec) -> DelayMap:
     """Return the map of a spec that has no "auto" left."""
     if spec.baseline:
@@ -54,39 +56,36 @@ def fit_map(data: FitData, spec: MapSpec) -> DelayMap:
         return DelayMap.of_arx(
             baseline_of(data, spec),
             window,
-            scaled_record(data, spec).scale,
+            scaled_record(data, spec.library).scale,
             data.limits,
         )
-    if spec not in data.shared:
-        regression = regression_of(data, spec)[1]
-        regressor = SparseLinearRegressor(spec.threshold, fit_intercept=False)
-        support = regressor.fit(regression.terms, regression.states).coef_ != 0
-        system = unfitted_map(data, spec, support).fitted_to(data, refined=spec.refine)
-        held = system.saturating_controls() if spec.clip_controls else system.held
-        data.shared[spec] = replace(system, held=held)
-    return cast(DelayMap, data.shared[spec])
+    regression = regression_of(data, spec)[1]
+    regressor = SparseLinearRegressor(spec.threshold, fit_intercept=False)
+    support = regressor.fit(regression.terms, regression.states).coef_ != 0
+    system = unfitted_map(data, spec, support).fitted_to(data, refined=spec.refine)
+    held = system.saturating_controls() if spec.clip_controls else system.held
+    return replace(system, held=held)
 
 
 def unfitted_map(data: FitData, spec: MapSpec, support: BoolArray) -> DelayMap:
     """Return a map whose coefficients are 1 for the terms in `support`."""
-    record, terms = scaled_record(data, spec), regression_of(data, spec)[0]
+    record, terms = scaled_record(data, spec.library), regression_of(data, spec)[0]
     return DelayMap(
         terms, 1.0 * support, record.origin, record.scale, data.limits
     ).pruned()
 
 
-def scaled_record(data: FitData, spec: MapSpec) -> StackedRecord:
+@remembered
+def scaled_record(data: FitData, library: Any) -> StackedRecord:
     """Return the rows in standard deviations, about 0 or else about their mean."""
-    if "scaled record" not in data.shared:
-        x = np.vstack(data.segments)
-        # Scaled first: the squares of 1e-160 or 1e160 are not floats.
-        peak = np.where(x.any(axis=0), np.abs(x).max(axis=0), 1.0)
-        mean, spread = (x / peak).mean(axis=0) * peak, (x / peak).std(axis=0) * peak
-        far = (spec.library is None) & (np.abs(mean) > _FAR * spread)
-        data.shared["scaled record"] = StackedRecord.of(
-            data.segments, np.where(far, mean, 0.0), np.where(spread > 0, spread, peak)
-        )
-    return cast(StackedRecord, data.shared["scaled record"])
+    x = np.vstack(data.segments)
+    # Scaled first: the squares of 1e-160 or 1e160 are not floats.
+    peak = np.where(x.any(axis=0), np.abs(x).max(axis=0), 1.0)
+    mean, spread = (x / peak).mean(axis=0) * peak, (x / peak).std(axis=0) * peak
+    far = (library is None) & (np.abs(mean) > _FAR * spread)
+    return StackedRecord.of(
+        data.segments, np.where(far, mean, 0.0), np.where(spread > 0, spread, peak)
+    )
 
 
 def count_terms(data: FitData, spec: MapSpec) -> int:
@@ -95,12 +94,15 @@ def count_terms(data: FitData, spec: MapSpec) -> int:
     if spec.library is None:
         return n_monomials(n, spec.degree, interactions=spec.interactions)
     least = n_given_monomials(spec.library, n)
-    return least if least > MAX_COEFFICIENTS else len(term_library(data, spec)[1])
+    return least if least > _MAX_COEFFICIENTS else len(term_library(data, spec)[1])
 
 
 def term_library(data: FitData, spec: MapSpec) -> tuple[Any, Terms]:
     """Return a fitted copy of the user's library, or None, and all terms of a spec."""
-    window, record = spec.window(data.states, data.controls), scaled_record(data, spec)
+    window, record = (
+        spec.window(data.states, data.controls),
+        scaled_record(data, spec.library),
+    )
     if spec.library is None:
         return None, Monomials.up_to(
             window, spec.degree, interactions=spec.interactions
@@ -118,14 +120,24 @@ def term_library(data: FitData, spec: MapSpec) -> tuple[Any, Terms]:
 
 def regression_of(data: FitData, spec: MapSpec) -> tuple[Terms, OneStepRegression]:
     """Return all terms of a spec, and the regression of the next states on them."""
-    key = spec._replace(threshold=None)
-    if key not in data.shared:
-        check_n_terms(count_terms(data, spec), spec.window(data.states, data.controls))
-        terms, record = term_library(data, spec)[1], scaled_record(data, spec)
-        rows = spread_blocks(record.rows(spec.n_delays))
-        data.shared[key] = terms, OneStepRegression(terms, record.values, rows)
-        if not np.isfinite(data.shared[key][1].terms).all():
-            raise ValueError(
-                "Some terms of the library are NaN or infinite on the rows of X."
-            )
-    return cast(tuple[Terms, OneStepRegression], data.shared[key])
+    return _regression(data, spec._replace(threshold=None))
+
+
+@remembered
+def _regression(data: FitData, spec: MapSpec) -> tuple[Terms, OneStepRegression]:
+    window, n_terms = spec.window(data.states, data.controls), count_terms(data, spec)
+    if n_terms * len(data.states) > _MAX_COEFFICIENTS:
+        raise ValueError(
+            f"The library is too large: {len(window.offsets)} variables give {n_terms} "
+            f"terms for each of {len(data.states)} state(s), and the limit is "
+            f"{_MAX_COEFFICIENTS} coefficients. Lower n_delays or degree, use fewer "
+            "channels, or set interactions=False."
+        )
+    terms, record = term_library(data, spec)[1], scaled_record(data, spec.library)
+    rows = spread_blocks(record.rows(spec.n_delays))
+    regression = OneStepRegression(terms, record.values, rows)
+    if not np.isfinite(regression.terms).all():
+        raise ValueError(
+            "Some terms of the library are NaN or infinite on the rows of X."
+        )
+    return terms, regression

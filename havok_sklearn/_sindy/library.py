@@ -13,9 +13,6 @@ from .._numerics.arrays import FloatArray, IntArray
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.terms import Functions, Monomials, Terms, Window
 
-# A step of the refinement costs rows × coefficients², and beyond this it takes minutes.
-MAX_COEFFICIENTS = 3000
-
 
 def n_monomials(n_variables: int, degree: int, *, interactions: bool) -> int:
     """Return the size of a polynomial library, without building it."""
@@ -37,17 +34,6 @@ def n_given_monomials(library: Any, n_variables: int) -> int:
         n_given_monomials(part, n_variables)
         for part in getattr(library, "libraries", ())
     )
-
-
-def check_n_terms(n_terms: int, window: Window) -> None:
-    """Refuse a library that has too many terms to be fitted."""
-    if n_terms * len(window.states) > MAX_COEFFICIENTS:
-        raise ValueError(
-            f"The library is too large: {len(window.offsets)} variables give {n_terms} "
-            f"terms for each of {len(window.states)} state(s), and the limit is "
-            f"{MAX_COEFFICIENTS} coefficients. Lower n_delays or degree, use fewer "
-            "channels, or set interactions=False."
-        )
 
 
 def monomial_names(terms: Monomials, variables: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.modes import Modes, modes_of_model
+from .._core.modes import Modes
 from .._core.params import (
     AUTO,
     Auto,
@@ -23,7 +23,7 @@ from .._embedder import HankelEmbedder
 from .._engine.base import input_names
 from .._engine.condition import Condition
 from .._engine.searched import SearchedModel
-from .._input import labels_of, require_length
+from .._input import require_length
 from .._numerics.arrays import FloatArray
 from .._numerics.baselines import Baseline
 from .._numerics.sindy.delay_map import DelayMap
@@ -223,11 +223,9 @@ default="auto"
         """
         check_is_fitted(self)
         A, drift = self._system.at_rest(self._rest)
-        checks.check_equilibrium(drift)
         scale = self._system.scale[self._states, np.newaxis]
         C = np.eye(len(A))[-len(scale) :] * scale
-        channels = labels_of(self._layout, self._states) or self._states
-        return modes_of_model(A, C, self._moments, dt=self.dt_, channels=channels)
+        return self._modes_at_rest(A, C, self._moments, drift)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the library's terms, such as ``x0[t-1] x1[t]^2``.

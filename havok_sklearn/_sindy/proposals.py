@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from .._engine.condition import Condition
-from .._engine.heldout import N_TESTS, SHORT
+from .._engine.heldout import SHORT
 from .._engine.search import Search
-from .._numerics.selection import simplest
+from .._numerics.selection import EXACT, simplest
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.ladder import FRAGILE, NEGLIGIBLE
-from .._numerics.sindy.runs import EXACT, SAMPLED_ROWS
+from .._numerics.sindy.runs import SAMPLED_ROWS
 from .._numerics.system import FitData
 from .fitting import (
     MapSpec,
     count_terms,
     fit_map,
     regression_of,
-    scaled_record,
     unfitted_map,
 )
 
@@ -31,7 +30,7 @@ _THRESHOLDS = (*np.logspace(-0.5, -6, 12).tolist(), EXACT)
 # nor one with fewer rows for each term.
 _AUTO_COEFFICIENTS = 250
 _ROWS_PER_TERM = 5
-# Doubling the terms of a large equation has to cut its error by 13%, while a few terms
+# Doubling the terms of a large equation has to cut its error by 16%, while a few terms
 # come nearly free. More terms always fit a little better, but are harder to read and
 # sooner diverge outside the record.
 _FREE_TERMS = 10
@@ -58,17 +57,14 @@ class MapProposals:
             clip_controls=request.degree == "auto" if clips == "auto" else clips,
             feedthrough=False if direct == "auto" and self.is_short else direct,
         )
-        self.windows = [request.n_delays]
-        if request.n_delays == "auto":
-            self.windows = [
-                n for n in _WINDOWS if data.n_windows(n + 1) > data.n_windows(2) / 2
-            ]
+        windows = [n for n in _WINDOWS if data.n_windows(n + 1) > data.n_windows(2) / 2]
+        self.windows = windows if request.n_delays == "auto" else [request.n_delays]
         self.search = start(
             data,
             condition,
             fit=self._fit,
             history=self.windows[-1],
-            spread=_is_excited_throughout(data, request),
+            hold="extremes",
             n_rows=SAMPLED_ROWS,
             floor=0.0 if self.feedback else NEGLIGIBLE,
         )
@@ -90,13 +86,17 @@ class MapProposals:
             )
         # A small gain in one step can mean a large one in the plant's response. So
         # under feedback terms have no price, and otherwise a ridge has to pay it too.
-        most = search.error(best) * self._price(best)
+        price = self._price(best)
         rivals = [
             spec
             for spec in search.trials
             if self.feedback
             or spec.baseline not in (None, "ridge")
-            or (spec.baseline and search.error(spec) * self._price(spec) < most)
+            or (
+                spec.baseline
+                and search.error(spec) * max(self._price(spec), price)
+                < search.error(best) * price
+            )
         ]
         return search.best([best, *rivals])
 
@@ -139,11 +139,7 @@ class MapProposals:
         return next(filter(self._is_confirmed, leaders), leaders[0])
 
     def _libraries(self) -> Iterator[list[MapSpec]]:
-        """Yield for ever richer libraries the windows that are worth a trial.
-
-        A library has to predict one step better than those that it contains. That
-        takes one factorisation to see, and a trial takes dozens of runs.
-        """
+        """Yield for ever richer libraries the windows that are worth a trial."""
         base = self.request._replace(
             baseline=None, feedthrough=bool(self.request.feedthrough)
         )
@@ -167,9 +163,10 @@ class MapProposals:
                 spec = base._replace(
                     n_delays=n_delays, degree=degree, interactions=interactions
                 )
+                least = spec._replace(feedthrough=self.request.feedthrough is True)
                 if (
                     n_delays > self.windows[0] or (known and base.degree == "auto")
-                ) and count_terms(self.data, spec) > most:
+                ) and count_terms(self.data, least) > most:
                     break
                 parts = [
                     s
@@ -177,17 +174,29 @@ class MapProposals:
                     if s.n_delays == n_delays and s.interactions <= interactions
                 ]
                 best = min(parts, key=self._step_error, default=spec)
-                # High degrees are tried where lower ones have paid. A symmetric plant
-                # has no use for even powers, so one degree may be skipped.
-                if (
-                    base.degree != "auto"
-                    or spec.degree <= 3
-                    or (spec.degree <= best.degree + 3 and self._has_chance(best))
-                ):
+                if self._is_due(spec, best):
                     known.append(spec)
-                    if self._step_error(spec) <= self._step_error(best):
+                    # A library has to predict one step better than its parts, which
+                    # one factorisation shows. But noise on the states hides a gain
+                    # from one step that a run under controls brings out.
+                    if self.data.controls or self._step_error(spec) <= self._step_error(
+                        best
+                    ):
                         specs.append(spec)
             yield specs
+
+    def _is_due(self, spec: MapSpec, part: MapSpec) -> bool:
+        """Tell whether a degree is low, or follows one that has paid.
+
+        That is the leader's, or that of the best `part` of the library. A symmetric
+        plant has no use for even powers, so one degree may be skipped.
+        """
+        return (
+            self.request.degree != "auto"
+            or spec.degree <= 3
+            or (self.data.controls and spec.degree <= self._leader.degree + 3)
+            or (spec.degree <= part.degree + 3 and self._has_chance(part))
+        )
 
     def _step_error(self, spec: MapSpec) -> float:
         return regression_of(self.data, spec)[1].prediction_error
@@ -210,9 +219,13 @@ class MapProposals:
         return [spec._replace(threshold=threshold) for threshold in found.values()]
 
     def _likeliest(self, spec: MapSpec) -> MapSpec:
-        """Return a spec with the threshold of the least information criterion."""
-        criterion = regression_of(self.data, spec)[1].criterion
-        return min(self._thresholds(spec), key=lambda each: criterion(each.threshold))
+        """Return the threshold and direct term of least information criterion."""
+        kinds = {spec.feedthrough, self.request.feedthrough is True}
+        variants = [spec._replace(feedthrough=each) for each in sorted(kinds)]
+        return min(
+            (each for variant in variants for each in self._thresholds(variant)),
+            key=lambda s: regression_of(self.data, s)[1].criterion(s.threshold),
+        )
 
     def _fit(self, fold: FitData, spec: MapSpec) -> DelayMap:
         """Fit the whole record's terms to a fold, as those are the ones to be used.
@@ -262,7 +275,7 @@ class MapProposals:
             size = float(np.mean((system.coef != 0) @ system.terms.sizes))
         # If no rows can be held out, nothing shows that a polynomial holds elsewhere.
         unproven = self.search.held_out.is_seen and spec.degree != 1
-        return float((1 + size / _FREE_TERMS) ** 0.2 * (FRAGILE if unproven else 1))
+        return float((1 + size / _FREE_TERMS) ** 0.25 * (FRAGILE if unproven else 1))
 
 
 def _polynomials(request: MapSpec) -> list[tuple[int | None, bool]]:
@@ -273,15 +286,3 @@ def _polynomials(request: MapSpec) -> list[tuple[int | None, bool]]:
     kinds = (False, True) if given == "auto" else [given]
     higher = (2, *range(3, 12, 2)) if degree == "auto" else {degree} - {1}
     return [(1, False), *product(higher, kinds)]
-
-
-def _is_excited_throughout(data: FitData, spec: MapSpec) -> bool:
-    """Tell whether each control changes at least once for each block of the search.
-
-    Only then do held blocks throughout the record make a fair test. Otherwise they may
-    take the only step away from the fit, or repeat the level of the rows beside them.
-    """
-    record = scaled_record(data, spec)
-    steps = np.diff(record.values[:, data.controls], axis=0)[record.age[1:] > 0]
-    # A change to an independent value adds twice the variance, which is 1.
-    return bool(np.all(np.sum(steps**2, axis=0) >= 4 * N_TESTS))

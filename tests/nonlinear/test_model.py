@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 from havok_sklearn import ForecastPipeline, NonlinearHAVOK
+from havok_sklearn.datasets import make_lorenz
 from havok_sklearn.exceptions import ForecastWarning
 
 
@@ -139,6 +140,14 @@ def test_a_limit_cycle_keeps_its_amplitude_and_period():
     assert np.abs(run - positions[400:])[:200].max() < 0.2
 
 
+def test_radial_units_forecast_chaos_and_stay_on_its_attractor():
+    x = make_lorenz(1900, dt=0.05).data[:, 0]
+    model = NonlinearHAVOK(24, 10, 300).fit(x[:1500])
+    misses = [model.forecast(20, x[:k]) - x[k : k + 20] for k in range(1500, 1880, 20)]
+    assert np.median(np.abs(misses).max(axis=1)) < 0.05 * x.std()
+    assert_allclose(model.forecast(3000).std(), x.std(), rtol=0.1)
+
+
 def test_bands_and_pickles(model):
     twin = pickle.loads(pickle.dumps(model))
     mean, std = twin.forecast(150, NEW[:50], NEW[50:, 1], return_std=True)
@@ -164,7 +173,11 @@ def test_frames_keep_their_names():
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"rank": 9}, "rank=9 is too high"), ({"n_units": -1}, "n_units")],
+    [
+        ({"rank": 9}, "rank=9 is too high"),
+        ({"n_units": -1}, "n_units"),
+        ({"n_units": 65}, "n_units.*64"),
+    ],
 )
 def test_bad_sizes_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):

@@ -37,6 +37,19 @@ def test_the_sensitivities_are_the_finite_differences(places):
     assert_allclose(NETWORK.jacobian(ROWS, 5, places), expected, atol=1e-5)
 
 
+def test_the_slopes_of_radial_units_are_the_finite_differences():
+    def features(z):
+        a = z @ NETWORK.inner + 0.7 * z[:3] @ z[:3]
+        return np.r_[z, a / np.sqrt(1 + a**2)]
+
+    radial, z = NETWORK._replace(curvature=0.7), np.r_[ROWS[0, 0], 0.4, 1]
+    traced = radial.run(ROWS, 5, traced=True)[1][0, 7]
+    assert_allclose(traced, features(traced[:5]))
+    changes = [(features(z + h) - features(z - h)) / 2e-6 for h in 1e-6 * np.eye(5)]
+    expected = radial.feedback() @ radial.outer @ np.transpose(changes)
+    assert_allclose(radial.slopes(features(z)), expected, atol=1e-7)
+
+
 def test_a_bound_holds_an_unstable_run():
     growing = Network(np.zeros((2, 0)), np.array([[1.0, 0], [2, 0]]), np.ones((1, 1)))
     outputs = growing.run(np.ones((1, 7, 1)), 1, 20.0)[0]

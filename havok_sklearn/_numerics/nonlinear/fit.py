@@ -1,5 +1,7 @@
 """The fit: from a start, through ever longer free runs. Counts limit all the work."""
 
+from functools import partial
+
 import numpy as np
 from joblib import Parallel, delayed
 
@@ -7,22 +9,35 @@ from ..arrays import FloatArray
 from ..system import FitData
 from .network import Network
 from .runs import Fitted, cut_runs, fit_runs
-from .starts import laguerre_start, regress, subspace_start, with_units
+from .starts import (
+    laguerre_start,
+    regress,
+    subspace_start,
+    with_radial_units,
+    with_units,
+)
 from .system import NetworkSystem
 
-# Each stage has the length of its runs in windows, and its multiples of `_ROWS` and
+# Each stage has the length of its runs in windows, and its multiples of `ROWS` and
 # `_STEPS`. Two stages make a draft. Only controls keep a long run on track.
-_DRIVEN = (1, 1, 1), (8, 1, 2), (8, 2, 4), (8, 4, 2)
+_DRIVEN = (1, 1, 1), (8, 2, 2), (8, 4, 4), (32, 16, 3)
 _AUTONOMOUS = (0.25, 0.5, 0.5), (1, 1, 1), (2, 1, 1), (3, 1, 0.5)
-_ROWS = 4000
+# A motion that keeps this share of itself over a window hardly decays.
+_STEADY = 0.9
+ROWS = 4000
 _STEPS = 20
-# Multiplications in the normal equations of `_ROWS` rows. Larger models get fewer rows.
+# Multiplications in the normal equations of `ROWS` rows. Larger models get fewer rows.
 _WORK = 2e9
 # Each parameter has a normal prior, of this precision.
-_PRECISION = 5
+_PRECISION = 10
 # Noise on a draft's windows, in standard deviations. A clean record never leaves its
 # attractor, and so wouldn't show a model the way back to it.
 JITTER = 0.01
+_RADIAL_JITTER = 0.001
+# A step of the fit to runs costs the cube of the parameters. More units than this are
+# radial and stay in their places, so that one regression fits them.
+FEW_UNITS = 64
+_DRAFT_UNITS = 600
 
 
 def fit_network(
@@ -36,7 +51,7 @@ def fit_network(
     draft: bool = False,
     n_jobs: int | None = None,
 ) -> NetworkSystem:
-    """Return the system that the better of two drafts leads to, or just a `draft`."""
+    """Return the system that the best of a few drafts leads to, or just a `draft`."""
     n_outputs, n_windows = len(data.states), data.n_windows(n_delays + 1)
     if rank > min(n_outputs * ((n_delays + 1) // 2), n_windows - 1):
         raise ValueError(
@@ -50,27 +65,53 @@ def fit_network(
     scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
     order = data.states + data.controls
     segments = [((x - origin) / scale)[:, order] for x in data.segments]
-    windows = cut_runs(segments, n_delays, 1, _ROWS)[0]
+    windows = cut_runs(segments, n_delays, 1, ROWS)[0]
+    system = partial(
+        NetworkSystem,
+        data.states,
+        data.controls,
+        origin=origin,
+        scale=scale,
+        span=n_delays,
+    )
     # Without controls, the linear model says little of where the record goes.
     filtered = n_units > 0 and not data.controls
-    stages = _AUTONOMOUS if filtered else _DRIVEN
     linear = (
         laguerre_start(windows, rank)
         if filtered
         else subspace_start(windows, n_outputs, rank, feedthrough)
     )
+    if n_units > FEW_UNITS:
+        noisy = np.random.default_rng(seed).normal(windows, _RADIAL_JITTER)
+        v = linear.features(noisy)[:, :-1]
+        count = min(n_units, _DRAFT_UNITS) if draft else n_units
+        network = with_radial_units(linear, v, windows[:, -1], count)
+        return system(tuple(network), bound=2 * np.abs(v).max())
+    stages = _AUTONOMOUS if filtered else _DRIVEN
+    usual = stages[1][0] * n_delays
+    integrates = np.abs(linear.poles() - 1).min() * usual < 1
+    # Fitted to a handful of runs, the units learn their windows and fail on others.
+    # But only a long run shows the drift of a plant that integrates.
+    longest = (
+        np.inf if integrates else max(data.n_rows / 8, n_delays if n_units else usual)
+    )
     allowed = _allowed(linear, n_units, feedthrough or not data.controls)
-    n_rows = min(_ROWS, _WORK / n_outputs / len(allowed.flat()) ** 2)
+    n_rows = min(
+        ROWS / 2 if draft else ROWS, _WORK / n_outputs / len(allowed.flat()) ** 2
+    )
 
-    def fit(network: Network, prior: FloatArray, first: int) -> Fitted:
-        """Go through two stages, from the `first` on."""
+    def fit(network: Network, prior: FloatArray, *, drafting: bool) -> Fitted:
+        """Go through the stages of a draft, or through the later ones."""
         free = allowed.shaped(allowed.flat())
         # While the filter is held, a step costs a quarter, and can't spoil v.
-        if held := filtered and not first:
+        if held := filtered and drafting:
             free.outer[n_outputs:] = free.gain[:] = 0
-        for length, share, steps in stages[first : first + 2]:
+        for length, share, steps in stages[:2] if drafting else stages[2:]:
             rows, inside = cut_runs(
-                segments, n_delays, int(length * n_delays), int(share * n_rows)
+                segments,
+                n_delays,
+                int(min(length * n_delays, longest)),
+                int(share * n_rows),
             )
             noise = np.random.default_rng(seed).normal(size=rows[:, :n_delays].shape)
             rows[:, :n_delays] += held * JITTER * noise
@@ -97,29 +138,26 @@ def fit_network(
         if filtered:
             features = rng.normal(network.features(windows), JITTER)
             network.outer[:n_outputs] = regress(features, windows[:, -1])
-        return fit(network, prior, 0), prior
+        return fit(network, prior, drafting=True), prior
 
+    # A long record shows the gain of a rare, deep minimum, and a short one doesn't.
+    n_starts = 2 if data.n_rows < 4 * ROWS else 6
     drafts = Parallel(n_jobs, require="sharedmem")(
-        delayed(start)(number) for number in range(1 if draft or not n_units else 2)
+        delayed(start)(number)
+        for number in range(1 if draft or not n_units else n_starts)
     )
     best, prior = min(drafts, key=lambda each: each[0].cost)
-    network = best.network if draft else fit(best.network, prior, 2).network
+    network = (
+        best.network if draft else fit(best.network, prior, drafting=False).network
+    )
 
     # The units are bounded, so a stable linear part keeps a run bounded. If it is not
-    # stable, v gets a bound, unless the plant's linear model shows that it integrates.
-    integrates = linear.radius() ** (stages[-1][0] * n_delays) > 0.5
+    # stable, v gets a bound, unless the plant's linear model grows about as fast.
+    own, plant = (np.abs(each.poles()).max() ** n_delays for each in (network, linear))
     bound = np.inf
-    if n_units and network.radius() >= 1 and not integrates:
+    if n_units and (own > max(plant, 1) / _STEADY if plant > _STEADY else own >= 1):
         bound = 2 * np.abs(network.features(windows)[:, :rank]).max()
-    return NetworkSystem(
-        data.states,
-        data.controls,
-        tuple(network),
-        origin,
-        scale,
-        bound,
-        n_delays,
-    )
+    return system(tuple(network), bound=bound)
 
 
 def _allowed(linear: Network, n_units: int, feedthrough: bool) -> Network:

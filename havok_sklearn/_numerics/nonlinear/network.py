@@ -1,21 +1,23 @@
 """A linear state-space model plus bounded units, and the sensitivities of its runs.
 
-With the inputs ``z = [v, u, 1]`` and the features ``φ = [z, σ(z @ inner)]``::
+With the inputs ``z = [v, u, 1]`` and the features ``φ = [z, σ(a)]``::
 
+    a = z @ inner + curvature |v|²
     x, w = outer @ φ
     v[t + 1] = w + gain @ x
 
 This is the predictor form. Over a window of measured rows the second line reads the
 measured x, which makes it an observer, and in a free run it reads the model's own.
 The unit is ``σ(a) = a / √(1 + a²)``. It has the shape of tanh, and unlike tanh it
-compiles to vector instructions.
+compiles to vector instructions. It bends across a plane, or with a curvature about a
+centre.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import ComplexArray, FloatArray, IntArray
 from ..jit import compiled
 
 
@@ -25,15 +27,19 @@ class Network(NamedTuple):
     inner: FloatArray
     outer: FloatArray
     gain: FloatArray
+    curvature: float = 0.0
 
     def flat(self) -> FloatArray:
-        """Return all parameters in one vector."""
-        return np.concatenate([part.ravel() for part in self])
+        """Return the three matrices in one vector."""
+        return np.concatenate([part.ravel() for part in self[:3]])
 
     def shaped(self, flat: FloatArray) -> "Network":
         """Return the network of this size whose parameters are `flat`."""
         parts = np.split(flat, np.cumsum([self.inner.size, self.outer.size]))
-        return Network(*(a.reshape(b.shape) for a, b in zip(parts, self, strict=True)))
+        inner, outer, gain = (
+            a.reshape(b.shape) for a, b in zip(parts, self[:3], strict=True)
+        )
+        return Network(inner, outer, gain, self.curvature)
 
     def feedback(self, *, free: bool = True) -> FloatArray:
         """Return the map from x and w to x and the next v, with x fed back if free."""
@@ -42,10 +48,10 @@ class Network(NamedTuple):
             self.gain, [(n_outputs, 0), (0, rank)]
         )
 
-    def radius(self) -> float:
-        """Return the spectral radius of a free run's linear part."""
+    def poles(self) -> ComplexArray:
+        """Return the eigenvalues of a free run's linear part."""
         square = (self.feedback() @ self.outer)[-len(self.gain) :, : len(self.gain)]
-        return float(np.abs(np.linalg.eigvals(square)).max())
+        return np.linalg.eigvals(square).astype(complex)
 
     def run(
         self,
@@ -63,10 +69,10 @@ class Network(NamedTuple):
         """
         # Copies have one layout and are writeable, so one compilation serves all.
         inner, outer, gain, rows = (
-            np.array(a, float, order="C") for a in (*self, rows)
+            np.array(a, float, order="C") for a in (*self[:3], rows)
         )
         features = np.empty((len(rows) * traced, rows.shape[1], outer.shape[1]))
-        _run(inner, outer, gain, rows, n_known, bound, features)
+        _run(inner, outer, gain, self.curvature, rows, n_known, bound, features)
         return rows[..., : gain.shape[1]], features
 
     def features(self, windows: FloatArray) -> FloatArray:
@@ -79,9 +85,13 @@ class Network(NamedTuple):
             self.feedback(free=free) @ self.outer, [len(self.inner)]
         )
         paths = np.einsum("ih,jh->hij", by_units, self.inner).astype(features.dtype)
-        return direct.astype(features.dtype) + np.tensordot(
-            self._steepness(features), paths, 1
-        )
+        steepness = self._steepness(features)
+        slopes = direct.astype(features.dtype) + np.tensordot(steepness, paths, 1)
+        if self.curvature:
+            v = features[..., np.newaxis, : len(self.gain)]
+            by_square = (steepness @ by_units.T)[..., np.newaxis]
+            slopes[..., : len(self.gain)] += 2 * self.curvature * by_square * v
+        return slopes
 
     def jacobian(self, rows: FloatArray, n_known: int, places: IntArray) -> FloatArray:
         """Return the derivatives of `run`'s free outputs by some `places` of `flat`.
@@ -97,7 +107,7 @@ class Network(NamedTuple):
             [features, self._steepness(features), outputs], axis=2, dtype=np.float32
         )
         (read, unit), (row, feature), (state, output) = (
-            np.indices(part.shape).reshape(2, -1) for part in self
+            np.indices(part.shape).reshape(2, -1) for part in self[:3]
         )
         n_features = n_inputs + n_units
         first = np.r_[n_features + unit, feature, n_features + n_units + output]
@@ -135,6 +145,7 @@ def _run(
     inner: FloatArray,
     outer: FloatArray,
     gain: FloatArray,
+    curvature: float,
     rows: FloatArray,
     n_known: int,
     bound: float,
@@ -146,12 +157,12 @@ def _run(
     for run in range(len(rows)):
         phi = np.zeros(outer.shape[1])
         inputs, units = phi[: len(inner)], phi[len(inner) :]
-        inputs[-1] = 1
+        inputs[-1], square = 1, 0.0
         for t in range(rows.shape[1]):
             for j in range(rows.shape[2] - n_outputs):
                 inputs[rank + j] = rows[run, t, n_outputs + j]
             for k in range(len(units)):
-                units[k] = inner[-1, k]
+                units[k] = inner[-1, k] + curvature * square
             for j in range(len(inputs) - 1):
                 value = inputs[j]
                 for k in range(len(units)):
@@ -167,6 +178,7 @@ def _run(
                 features[run, t, k] = phi[k]
             for j in range(n_outputs if t >= n_known else 0):
                 rows[run, t, j] = result[j]
+            square = 0.0
             for i in range(rank):
                 v = result[n_outputs + i]
                 for j in range(n_outputs):
@@ -174,6 +186,7 @@ def _run(
                 inputs[i] = (
                     np.copysign(bound, v) if abs(v) > bound and t >= n_known else v
                 )
+                square += inputs[i] ** 2
 
 
 @compiled(fastmath={"contract"})

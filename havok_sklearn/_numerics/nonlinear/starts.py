@@ -1,4 +1,4 @@
-"""Where a fit starts: a linear model or a filter of delays, and random units."""
+"""Where a fit starts: a linear model or a filter of delays, and its units."""
 
 import numpy as np
 from scipy import linalg
@@ -9,6 +9,9 @@ from .network import Network
 
 # Added to variances of about 1, so that exact or constant channels have a solution.
 _FLOOR = 1e-7
+# The ridge of radial units is as small as rounding allows. Their weak directions hardly
+# change the error of one step, but a long run needs them.
+_RADIAL_FLOOR = 1e-14
 
 
 def subspace_start(
@@ -79,9 +82,38 @@ def with_units(
     )
 
 
-def regress(given: FloatArray, targets: FloatArray) -> FloatArray:
+def with_radial_units(
+    network: Network, v: FloatArray, x: FloatArray, n_units: int
+) -> Network:
+    """Return a filter's network with the radial units that best give x from v.
+
+    A unit's argument is 1 at its centre, and 4 at one standard deviation from it. Each
+    centre is the v farthest from all earlier ones, so rare motions get their share.
+    """
+    curvature = 3 / (v.var(axis=0).sum() + _FLOOR)
+    squares = curvature * np.sum(v**2, axis=1)
+    candidates = np.c_[-2 * curvature * v, 1 + squares]
+    inputs = np.vstack([v.T, np.ones(len(v))])
+    a, nearest = np.empty((n_units, len(v))), np.full(len(v), np.inf)
+    inner = np.empty((len(inputs), n_units))
+    for k in range(n_units):
+        inner[:, k] = candidates[nearest.argmax()]
+        a[k] = inner[:, k] @ inputs + squares
+        nearest = np.minimum(nearest, a[k])
+    units = (a / np.sqrt(1 + a**2)).T
+    coef = regress(units - units.mean(axis=0), x - x.mean(axis=0), _RADIAL_FLOOR)
+    outer = np.pad(network.outer, [(0, 0), (0, n_units)])
+    outer[: len(coef), v.shape[1] :] = np.c_[
+        x.mean(axis=0) - coef @ units.mean(axis=0), coef
+    ]
+    return Network(inner, outer, network.gain, float(curvature))
+
+
+def regress(
+    given: FloatArray, targets: FloatArray, ridge: float = _FLOOR
+) -> FloatArray:
     """Return the least-squares coefficients, with a row for each target."""
-    gram = given.T @ given + _FLOOR * len(given) * np.eye(given.shape[1])
+    gram = given.T @ given + ridge * len(given) * np.eye(given.shape[1])
     return np.linalg.solve(gram, given.T @ targets).T
 
 

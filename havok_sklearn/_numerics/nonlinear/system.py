@@ -1,7 +1,7 @@
 """A fitted network in measurement units: its runs, its features and its tangents."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,7 +22,7 @@ class NetworkSystem(System):
 
     states: list[int]
     controls: list[int]
-    arrays: tuple[FloatArray, ...]
+    arrays: tuple[Any, ...]
     origin: FloatArray
     scale: FloatArray
     bound: float
@@ -98,7 +98,8 @@ class NetworkSystem(System):
 
         def features(v: FloatArray) -> FloatArray:
             inputs = np.r_[v, self._read(row)[len(self.states) :], 1]
-            return np.r_[inputs, np.sin(np.arctan(inputs @ self.network.inner))]
+            a = inputs @ self.network.inner + self.network.curvature * v @ v
+            return np.r_[inputs, a / np.hypot(1, a)]
 
         found = optimize.least_squares(lambda v: step @ features(v) - v, start)
         return features(found.x), np.abs(found.fun).max()

@@ -9,9 +9,10 @@ from scipy import linalg
 
 from ..arrays import FloatArray, IntArray
 from ..baselines import ARX
+from ..selection import EXACT
 from ..system import FitData, System
 from .ladder import fit_coefficients, ladder_of, objective
-from .runs import EXACT, SAMPLED_ROWS, StackedRecord, spread_blocks
+from .runs import SAMPLED_ROWS, StackedRecord, spread_blocks
 from .terms import Monomials, Terms, Window
 
 _NEWTON_STEPS = 50

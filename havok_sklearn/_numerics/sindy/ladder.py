@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from ..arrays import BoolArray, FloatArray
-from ..selection import MARGIN
+from ..selection import DIVERGED, EXACT, MARGIN
 from .refine import refine
 from .regression import OneStepRegression
-from .runs import DIVERGED, EXACT, SAMPLED_ROWS, Runs, StackedRecord, rms, spread_blocks
+from .runs import SAMPLED_ROWS, Runs, StackedRecord, rms, spread_blocks
 from .terms import Monomials, Terms
 
 # Each run is a good start for the next longer one.
@@ -86,7 +87,7 @@ def fit_coefficients(
 
 
 def objective(
-    terms: Terms, coef: FloatArray, ladder: Sequence[Runs], orders: Sequence[int] = (1,)
+    terms: Terms, coef: FloatArray, ladder: Sequence[Runs], ways: Sequence[int] = (1,)
 ) -> float:
     """Return the geometric mean of the RMS errors over the runs of each length.
 
@@ -94,7 +95,7 @@ def objective(
     useless one, and a long run can't tell those of a chaotic or noisy record apart.
     Each longer rung of the `ladder` counts twice as much where controls drive the run,
     and else half as much. The longest runs are also tried under larger controls, which
-    are played in each of the `orders`: 1 is forwards, and -1 backwards.
+    are played in each of the `ways`, in time and in sign: 1 as they are, -1 reversed.
     """
     controls = terms.window.controls
     errors = [runs.errors(terms, coef)[1] for runs in ladder]
@@ -104,10 +105,11 @@ def objective(
         return EXACT
     weights = (2.0 if controls else 0.5) ** np.arange(len(ladder))
     logarithms = np.log(np.hypot(sizes, NEGLIGIBLE)).mean(axis=1)
-    for order in orders if controls else ():
+    longest = [] if controls else errors[-1:]
+    for order, sign in product(ways, ways) if controls else ():
         path = ladder[-1].path.copy()
         centre = path[:, controls].mean(axis=0)
-        path[:, controls] = centre + STRESS * (path[::order, controls] - centre)
-        errors.append(replace(ladder[-1], path=path).errors(terms, coef)[1])
-    diverges = np.abs(errors[-len(orders) if controls else -1 :]).max() >= DIVERGED
+        path[:, controls] = centre + sign * STRESS * (path[::order, controls] - centre)
+        longest.append(replace(ladder[-1], path=path).errors(terms, coef)[1])
+    diverges = np.abs(longest).max() >= DIVERGED
     return float(np.exp(np.average(logarithms, weights=weights)) * FRAGILE**diverges)

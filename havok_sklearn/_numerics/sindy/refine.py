@@ -12,7 +12,8 @@ import numpy as np
 from ..arrays import FloatArray, IntArray
 from ..jit import compiled
 from ..marquardt import descend
-from .runs import DIVERGED, Runs, rms
+from ..selection import DIVERGED
+from .runs import Runs, rms
 from .terms import Terms, steps_in_run
 
 # Values of the Jacobian that are held at once, which stay in the processor's cache.

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arrays import BoolArray, FloatArray, IntArray
 from ..linalg import triangular_factor
+from ..selection import EXACT
 from ..sparse import SubsetSolver, least_squares
-from .runs import BLOCK, EXACT
+from .runs import BLOCK
 from .terms import Terms
 
 # Rounds of thresholding, as in ``SparseLinearRegressor``.

@@ -7,13 +7,9 @@ from typing import Self
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
+from ..selection import DIVERGED, EXACT
 from .terms import Terms, steps_in_run
 
-# Errors are in standard deviations of the state. Below this they are rounding.
-EXACT = 1e-9
-# An error counts as at most this. One run that escapes then costs a map dearly, but
-# can't hide that it is right everywhere else, as on a noisy chaotic record.
-DIVERGED = 100.0
 # Rows in succession that are taken from a long record: two of the longest runs.
 BLOCK = 1024
 # Enough rows of a longer record to choose terms, and to tell an error to a few percent.
