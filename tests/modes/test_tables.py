@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from benchmarks._hammer import peak_errors
+from benchmarks.random_structures import judge, make_structure
 from havok_sklearn import identify_modes
 from havok_sklearn._numerics.modal import search
 from havok_sklearn.datasets import make_shear_frame
@@ -86,6 +87,11 @@ def test_close_modes_of_different_shapes_keep_their_rows():
     X = np.exp(np.outer(T, poles)).imag @ [[1, 1, 0.3], [1, -1, 0.8]]
     modes = identify_modes(X + 0.002 * rng(2).normal(size=X.shape))
     assert_allclose(modes.eigenvalue, poles, atol=2e-5)
+
+
+def test_a_sweep_among_a_machines_lines_gives_no_false_row():
+    verdict = judge(make_structure(63))
+    assert (len(verdict.missed), len(verdict.false), verdict.warned) == (0, 0, False)
 
 
 def test_a_tone_is_rebuilt_across_a_long_gap():

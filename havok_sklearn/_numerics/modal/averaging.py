@@ -95,4 +95,6 @@ def _smooth(values: np.ndarray, bins: float) -> np.ndarray:
     """Average along the first axis, with a bell that is `bins` wide at half height."""
     if bins <= 1:
         return values
-    return ndimage.gaussian_filter1d(values, bins / 2.355, axis=0, truncate=3)
+    return ndimage.gaussian_filter1d(
+        values, bins / np.sqrt(4 * np.log(4)), axis=0, truncate=3
+    )

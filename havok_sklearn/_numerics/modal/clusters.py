@@ -73,9 +73,11 @@ class Clusters:
         flank = self.energies[k] * self._widths[k] / (self._widths[k] ** 2 + offsets**2)
         faint = self.energies / self._widths < FAINT * flank
         faint &= self.energies < MISFIT * self.energies[k]
-        return (
-            self._doubtful & self._rings[k] & faint & (self._distances[k] < _SIDE_BAND)
-        )
+        # Poles that cancel each other have vast energies, but explain little.
+        faint &= self._fit.solution.gains < self._fit.solution.gains[k]
+        slight = self.energies < SLIGHT * self.energies[k]
+        faint &= self._doubtful | (slight & (not self._fit.noise.negligible))
+        return self._rings[k] & faint & (self._distances[k] < _SIDE_BAND)
 
     def is_background(self, k: int) -> bool:
         """Tell a broad pole that only mends the flanks of a real structure's peak."""
@@ -130,20 +132,23 @@ class Clusters:
         energy = sum(each.energy for each in sums)
         # The search may have left out one more pole of the series.
         allowed = 2 * fit.noise.threshold(2 * len(members) * fit.n_responses)
-        # Two exact poles may be two modes, but a longer series is a nonlinearity's.
-        allowed += (self._nonlinear or len(members) > 2) * SLIGHT * energy
+        # Two like poles may be two modes, but a longer or a fading series is a
+        # nonlinearity's.
+        second = self.energies[members[1:]].max() / self.energies[members[0]]
+        series = len(members) > 2 or (second < FAINT and not fit.noise.negligible)
+        allowed += (self._nonlinear or series) * SLIGHT * energy
         alike = self._alike[members[0], members].all()
         reach = self._distances[members[0], members].max()
-        # On a real structure, a shoulder of the same shape is no mode. Nor is a slight
-        # pole well within a peak, which may fill the band of a forced record and so
-        # hide the imperfection.
-        real = self.imperfect or (fit.forced and fit.noise.coloured)
-        # Under steady forces nothing drifts, so a pole of like energy is a second peak.
-        second = self.energies[members[1:]].max() / self.energies[members[0]]
+        # On a real structure, a shoulder of the same shape is no mode. But under steady
+        # forces nothing drifts, so there a pole of like energy is a second peak.
         one_peak = reach < (_WITHIN if fit.forced and second > _SHOULDER else _ONE_PEAK)
+        # Nor is a weaker pole well within a peak, which may fill the band of a forced
+        # record and so hide the imperfection.
+        real = self.imperfect or (fit.forced and fit.noise.coloured)
+        within = reach < _WITHIN and (self._in_turn or second < _SHOULDER)
         shoulder = max(
             _SHOULDER * (self.imperfect and alike and one_peak),
-            MISFIT * (real and reach < _WITHIN),
+            MISFIT * (real and within),
         )
         if alike and not fit.forced and sum(e.left_by_drift() for e in sums) < allowed:
             return "drift"

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import ComplexArray, FloatArray
 from .clusters import Clusters
 from .fit import PoleFit
+from .octaves import MIN_CYCLES
 from .search import peaks
 from .shares import FAINT
 from .spectrum import MAX_DAMPING, half_width
@@ -188,8 +189,9 @@ def _is_steady(pole: complex, error: float, fit: PoleFit) -> bool:
 
     A growth within the same doubt is no passive mode's either, however fast.
     """
-    doubt = 3 * error * fit.span + _STEADY * (fit.noise.coloured or fit.forced)
-    return -doubt < -pole.real * fit.span < min(doubt, 1)
+    inexact = fit.noise.coloured or fit.forced or pole.real > 0
+    doubt = 3 * error * fit.span + _STEADY * inexact
+    return -doubt < -pole.real * fit.span < min(doubt, 2)
 
 
 def _is_clear(mode: Estimate, fit: PoleFit, merged: bool) -> bool:
@@ -198,12 +200,14 @@ def _is_clear(mode: Estimate, fit: PoleFit, merged: bool) -> bool:
     inexact = fit.noise.coloured or fit.leakage > 0
     double_real = pole.imag <= max(mode.error, 0.5 / fit.span, 0.01 * abs(pole.real))
     spike = inexact and abs(pole.real) > 1  # gone within a row or two
-    # No lower frequencies are left at which to see how high a baseline's noise rises.
-    slow = fit.noise.coloured and abs(pole) * fit.span < 3 * 2 * np.pi
-    baseline = slow and FAINT * mode.energy < fit.residual_energy
-    if double_real or spike or baseline or not fit.band[0] <= pole.imag <= fit.band[1]:
+    if double_real or spike or not fit.band[0] <= pole.imag <= fit.band[1]:
         return False
     blur = mode.error / float(half_width(np.array(pole), fit.span))
+    # Few lower frequencies are left at which to see how high a baseline's noise rises.
+    cycles = abs(pole) * fit.span / (2 * np.pi)
+    weak = fit.noise.coloured and FAINT * mode.energy < fit.residual_energy
+    if weak and cycles < (MIN_CYCLES if blur > 0.1 else 3):
+        return False
     if abs(pole.real) > MAX_DAMPING * abs(pole) and (fit.degree or inexact):
         return blur < 0.3 / max(fit.degree, 2)
     # A pole that just passes its test has a blur of 0.3, unless it leans on another.

@@ -131,8 +131,8 @@ class PoleFit:
     @cached_property
     def excess(self) -> FloatArray:
         """The noise at each pole over its level there."""
-        shapes = [each @ self.noise.whitener for each in self.amplitudes]
-        return self.noise.excess(self.poles, shapes)
+        shapes = np.sqrt(self.trust)[:, :, None, None] * self.amplitudes
+        return self.noise.excess(self.poles, list(shapes @ self.noise.whitener))
 
     @cached_property
     def bars(self) -> FloatArray:

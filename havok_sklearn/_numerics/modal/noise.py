@@ -54,8 +54,9 @@ class Noise:
         spare = np.maximum(n_values - n_terms * spectra[0].inputs.shape[1], 0)
         self.freedom = max(n_channels * int(spare.sum()) - 2 * len(poles), 1)
         self._unbiased = n_channels * n_values.sum() / self.freedom
-        # A stretch that the fit all but uses up says little about its noise.
-        self._telling = (spare > n_values / 2) | (spare == spare.max())
+        # The poles may crowd into one band of a short stretch, and leave no residual
+        # there. Such a stretch says little about its noise.
+        self._telling = (spare > 0.9 * n_values) | (spare == spare.max())
         self.negligible = bool(np.mean(abs(stacked) ** 2, axis=0).max() < RESOLUTION)
         floor = RESOLUTION * self._n_lines / 100  # a pole's energy is tens of levels
         self.whitener = _whitener(stacked, floor)

@@ -8,7 +8,7 @@ poles and shapes as they are. Frequencies are in radians per row throughout.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from ..arrays import FloatArray
 from .stretches import Stretch
@@ -74,7 +74,9 @@ class Octave:
         self.step = step = n_rows / count
         # Of Gaussian noise, this quantile is the standard deviation.
         scale = np.maximum(
-            np.quantile(abs(record.cosines[first - 1 : last]), 0.683, axis=0),
+            np.quantile(
+                abs(record.cosines[first - 1 : last]), special.erf(0.5**0.5), axis=0
+            ),
             1e-8 * abs(record.cosines[:count]).max(axis=0) + 1e-300,
         )
         self.scale = scale / np.sqrt(step)

@@ -51,7 +51,7 @@ def gather(estimates: Sequence[Sequence[Estimate]]) -> list[Matches]:
 
     modes = linked(_BETWEEN_TESTS)
     # Many modes show how far these recordings differ, and so which can't be one.
-    ranges = [np.ptp(np.log(_polar(mode)[0][:, 0])) for mode in modes if len(mode) > 1]
+    ranges = [np.ptp(np.log(_polar(mode)[0][:, 0])) for mode in _repeated(modes)]
     if len(ranges) > 5:
         reach = min(4 * np.quantile(ranges, 0.75), _BETWEEN_TESTS.pole)
         modes = linked(_BETWEEN_TESTS._replace(pole=reach + 1e-9))
@@ -63,8 +63,7 @@ def disagree(modes: Sequence[Matches]) -> bool:
     verdicts = [
         _heterogeneity(*_polar(mode)).sum()
         > 2 * special.chdtri(2 * len(mode) - 2, FALSE_ALARM)
-        for mode in modes
-        if len(mode) > 1 and most_common(e.kind for e in mode.values()) == "mode"
+        for mode in _repeated(modes)
     ]
     return bool(verdicts) and np.mean(verdicts) >= 1 / 3
 
@@ -94,6 +93,15 @@ def pool(mode: Mapping[int, _Estimate]) -> _Estimate:
         kind=most_common(each.kind for each in own),
         places={number: each.places[0] for number, each in mode.items()},
     )
+
+
+def _repeated(modes: Sequence[Matches]) -> list[Matches]:
+    """Return the modes that several analyses show, without the tones."""
+    return [
+        mode
+        for mode in modes
+        if len(mode) > 1 and most_common(e.kind for e in mode.values()) == "mode"
+    ]
 
 
 def _polar(mode: Mapping[int, Estimate]) -> tuple[FloatArray, FloatArray]:

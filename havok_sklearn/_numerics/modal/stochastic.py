@@ -25,6 +25,7 @@ from ..hankel.matrix import Hankel
 from ..hankel.products import WindowFilter
 from .estimates import Estimate
 from .octaves import Octave
+from .shares import FAINT
 from .spectrum import MAX_DAMPING
 from .varpro import inverse_root
 
@@ -309,8 +310,6 @@ class _Windows:
 
         The height is read off the record, since models ripple beside a cliff.
         """
-        weights = (shape @ self.basis).conj()
-        summed = np.cumsum(abs(self.transform @ weights) ** 2)
         per_radian = len(self.samples) / (2 * np.pi)
         half_width = max(-np.log(abs(z)) * per_radian, 3)
         peak = np.angle(z) * per_radian
@@ -318,8 +317,14 @@ class _Windows:
         reach = min(_SIDE * half_width, peak / 2)
         centres = peak + reach * np.linspace(-1, 1, 2 * _SIDE + 1)
         ends = np.rint(centres + half_width * np.array([[-1], [1]])).astype(int)
-        ends = np.clip(ends, [[0], [1]], [[len(summed) - 2], [len(summed) - 1]])
-        level = (summed[ends[1]] - summed[ends[0]]) / (ends[1] - ends[0])
+        ends = np.clip(ends, [[0], [1]], len(self.transform) - np.c_[[2, 1]])
+        # The channels are combined so that other peaks nearby cancel.
+        near = self.transform[ends.min() : ends.max() + 1]
+        cross = (near.conj().T @ near).real
+        cross += FAINT * cross.trace() * np.eye(self.width)
+        weights = np.linalg.solve(cross, (shape @ self.basis).conj())
+        summed = np.cumsum(abs(near @ weights) ** 2)[ends - ends.min()]
+        level = (summed[1] - summed[0]) / (ends[1] - ends[0])
         valley = max(level[:_SIDE].min(), level[-_SIDE:].min(), 1e-300)
         return float(level[_SIDE] / (valley * (1 + 2 / np.sqrt(half_width))))
 

@@ -27,10 +27,10 @@ from scipy.sparse.csgraph import connected_components
 
 from ..arrays import ComplexArray, FloatArray, IntArray
 from ..marquardt import descend
-from .spectrum import LineSpectrum, half_width, is_complex
+from .spectrum import MAX_DEGREE, LineSpectrum, half_width, is_complex
 
 FEW_POLES = 20
-_MIN_CELLS = 48  # three for each term of the richest background
+_MIN_CELLS = 3 * MAX_DEGREE  # three for each term of the richest background
 MAX_STEPS = 8  # after which the cells and the noise are due to be renewed
 FASTEST_DECAY = 5.0  # per sample; anything faster is a single spike
 
@@ -78,11 +78,11 @@ def average(
     starts = np.flatnonzero(np.diff(np.floor(counted + 1e-6), prepend=-1))
     # A force that keeps its phase over a cell, as a sweep does at its ends, is nearly
     # the transient's input. The response's slope would pass for their difference.
-    forces, counts = spectrum.inputs[:, :-1], np.diff(starts, append=len(omega))
-    steady = 4 * abs(np.add.reduceat(forces, starts)) ** 2 > counts[
-        :, None
-    ] * np.add.reduceat(abs(forces) ** 2, starts)
-    starts = np.union1d(starts, np.flatnonzero(steady.any(axis=1).repeat(counts)))
+    forces = spectrum.inputs[:, :-1].T
+    counts = np.diff(starts, append=len(omega))
+    coherent = abs(np.add.reduceat(forces, starts, axis=1)) ** 2 / counts
+    steady = 4 * coherent > np.add.reduceat(abs(forces) ** 2, starts, axis=1)
+    starts = np.union1d(starts, np.flatnonzero(steady.any(axis=0).repeat(counts)))
 
     weighted = spectrum.inputs.conj() / level[:, None]
     gram = np.add.reduceat(weighted[:, :, None] * spectrum.inputs[:, None], starts)
