@@ -120,7 +120,9 @@ def recur(
     Each row of `paths` holds the samples of one run, flattened, and is overwritten.
     """
     width = taps.shape[1]
-    for path in paths:
+    for k in range(len(paths)):
+        # By index: iterating over the rows keeps numba from vectorising the sum.
+        path = paths[k]
         for start in range(0, len(path) - width, n_channels):
             window = path[start : start + width]
             for i in range(len(states)):
