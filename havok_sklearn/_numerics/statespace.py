@@ -95,8 +95,9 @@ def run(square: FloatArray, start: FloatArray, drive: FloatArray) -> FloatArray:
 
     `start` and `drive` may have one more axis in front, for several runs.
     """
-    n = len(square)
-    paths = np.ascontiguousarray(np.concatenate([start[..., np.newaxis, :], drive], -2))
+    *runs, n_steps, n = drive.shape
+    paths = np.empty((*runs, 1 + n_steps, n))
+    paths[..., 0, :], paths[..., 1:, :] = start, drive
     flat = paths.reshape(len(np.atleast_2d(start)), -1)
     recur(flat, np.array(square, order="C"), np.arange(n), max(n, 1))
     return paths[..., 1:, :]
@@ -120,16 +121,15 @@ def recur(
     Each row of `paths` holds the samples of one run, flattened, and is overwritten.
     """
     width = taps.shape[1]
+    # Iterating over `paths` would hide from numba that its rows are contiguous.
     for k in range(len(paths)):
-        # By index: iterating over the rows keeps numba from vectorising the sum.
-        path = paths[k]
-        for start in range(0, len(path) - width, n_channels):
-            window = path[start : start + width]
+        for start in range(0, paths.shape[1] - width, n_channels):
+            window = paths[k, start : start + width]
             for i in range(len(states)):
                 total = 0.0
                 for j in range(width):
                     total += taps[i, j] * window[j]
-                path[start + width + states[i]] += total
+                paths[k, start + width + states[i]] += total
 
 
 def from_modes(vectors: ComplexArray, values: ComplexArray) -> FloatArray:
