@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .arrays import FloatArray, limits_of
 
@@ -118,8 +119,9 @@ class System(ABC):
 
         By default the first row stands for those before it.
         """
-        rows = np.arange(len(head))[:, np.newaxis] + np.arange(1 - self.span, 1)
-        return head[np.maximum(rows, 0)]
+        # A view, since a forecast takes only the last of them.
+        padded = np.vstack([np.resize(head[:1], (self.span, head.shape[1])), head])
+        return sliding_window_view(padded, self.span, axis=0)[1:].swapaxes(1, 2)
 
     def uncertainty(self, n_rows: int, n_steps: int) -> float:
         """Return the share of a forecast's variance that a short history leaves open.

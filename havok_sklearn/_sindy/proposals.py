@@ -246,7 +246,7 @@ class MapProposals:
         Least squares on other rows may start a map that no refinement keeps bounded.
         """
         trial = None if self.feedback else self._maps.get(spec)
-        return not trial or fit_map(self.data, spec).objective < 2 * max(
+        return not trial or fit_map(self.data, spec).objective < FRAGILE / 2 * max(
             trial.objective, NEGLIGIBLE
         )
 

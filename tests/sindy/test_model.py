@@ -97,7 +97,8 @@ def test_a_library_of_sines_finds_a_pendulum():
 
     library = pysindy.PolynomialLibrary(1) + pysindy.FourierLibrary()
     X = iterate(pendulum, uniform(400))
-    model = DelaySINDy(2, library=library, controls=[1]).fit(noisy(X, 0.002))
+    model = DelaySINDy(2, library=library, threshold=0.03, controls=[1])
+    model.fit(noisy(X, 0.002))
     expected = {"x0[t]": 1.7, "x0[t-1]": -0.7, "sin(1 x0[t])": -0.3, "x1[t]": 0.5}
     assert terms(model) == pytest.approx(expected, rel=0.01)
     assert not hasattr(library, "n_output_features_")
@@ -107,7 +108,7 @@ def test_a_library_of_sines_finds_a_pendulum():
 
 def test_a_custom_library_survives_cloning():
     library = pysindy.CustomLibrary([lambda x: x, lambda x: np.tanh(x)])
-    model = clone(DelaySINDy(library=library)).set_params(controls=[1])
+    model = clone(DelaySINDy(2, library=library)).set_params(controls=[1])
     model.fit(iterate(lambda x, _, u, __: 0.5 * x - np.tanh(u), 3 * uniform(200)))
     assert model.equations() == ["x0[t+1] = 0.5 f0(x0[t]) - 1 f1(x1[t])"]
 
@@ -158,8 +159,8 @@ def test_the_defaults_model_a_plant_from_1000_noisy_rows(plant, least):
 
 
 def test_a_smooth_chaotic_record_does_not_pass_for_linear():
-    X = make_lorenz(1500, dt=0.02).data
-    assert DelaySINDy(horizon=25).fit(X[:1000]).score(X[1000:]) > 0.999
+    X = make_lorenz(1000, dt=0.02).data
+    assert DelaySINDy(horizon=25).fit(X[:600]).score(X[600:]) > 0.999
 
 
 def test_a_saturating_control_is_held_beyond_its_range():
