@@ -68,7 +68,9 @@ def choose(search: Search[Spec], request: Spec, window: int, *, wary: bool) -> S
     spec = search.best([spec, given(spec, feedthrough=False)])
     if request.baseline == "auto" and request.rank == "auto":
         windows = None if request.n_delays == "auto" else [window]
-        search.try_baselines(spec._replace(rank=1), windows)
+        search.try_baselines(
+            spec._replace(rank=1, feedthrough=request.feedthrough), windows
+        )
     linear = _linear_choice(search, spec, wary=wary)
 
     # If no step of a control can be held out, nothing shows that a curve holds.

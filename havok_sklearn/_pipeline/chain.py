@@ -54,7 +54,7 @@ class Chain(Stored, System):
 
     def warm_up(self, head: FloatArray) -> FloatArray:
         """Return windows whose missing rows are the embedder's estimate of them."""
-        padded = super().warm_up(head)
+        padded = super().warm_up(head).copy()
         if len(head) and self.embedder._padding == "estimate":
             vectors = np.asarray(self.embedder.transform(head[:, self.embedded]))
             samples = vectors.reshape(len(head), -1, len(self.embedded))

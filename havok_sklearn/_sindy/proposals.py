@@ -129,7 +129,9 @@ class MapProposals:
             for steps in filter(None, [hopeful, alike]):
                 patience = len(steps) if steps[0].degree == 1 else 2
                 search.walk(map(self._likeliest, steps), patience, self._cost)
-        for leader in sorted(search.trials, key=self._cost)[:2]:
+        # With controls, more libraries have had a trial, and more come close.
+        n_leaders = 4 if self.data.controls else 2
+        for leader in sorted(search.trials, key=self._cost)[:n_leaders]:
             path = self._thresholds(leader)
             for side in path[path.index(leader) :: -1], path[path.index(leader) :]:
                 search.walk(side, cost=self._cost)
