@@ -224,9 +224,13 @@ class MapProposals:
         """Return the threshold and direct term of least information criterion."""
         kinds = {spec.feedthrough, self.request.feedthrough is True}
         variants = [spec._replace(feedthrough=each) for each in sorted(kinds)]
+        # A direct term that STLSQ drops gives a tie, which rounding must not break.
         return min(
             (each for variant in variants for each in self._thresholds(variant)),
-            key=lambda s: regression_of(self.data, s)[1].criterion(s.threshold),
+            key=lambda s: (
+                regression_of(self.data, s)[1].criterion(s.threshold)
+                + EXACT * s.feedthrough
+            ),
         )
 
     def _fit(self, fold: FitData, spec: MapSpec) -> DelayMap:
