@@ -15,16 +15,6 @@ from ._harness import IMAGES, print_table, recording
 SMALL_SWING = 1.2754  # Hz, from the parameters of Kaheman et al.
 
 
-def hammer(path: Path) -> None:
-    """Draw the measured and the fitted frequency response of five hits."""
-    data = np.load(path)
-    hits = list(np.stack([data["acceleration"], data["force"]], axis=2))
-    modes = identify_modes(hits, dt=1 / 25_600, controls=[1])
-    display = ModesDisplay.from_modes(modes, hits, band=(300, 7400))
-    display.figure_.set_size_inches(9, 3.6)
-    display.figure_.savefig(IMAGES / "hammer.png", dpi=100)
-
-
 def tower(path: Path) -> None:
     """Draw the spectrum and the lower modes of a building."""
     X = np.load(path)["acceleration"]
@@ -67,7 +57,6 @@ def pendulum(path: Path) -> None:
 def main() -> None:
     """Draw each picture whose recording is at hand."""
     for draw, name in [
-        (hammer, "hammer.npz"),
         (tower, "tower.npz"),
         (pendulum, "pendulum_single.csv"),
     ]:

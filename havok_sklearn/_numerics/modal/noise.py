@@ -74,11 +74,18 @@ class Noise:
                 self._add_resonance(pole, level)
         self.levels = np.split(level, np.cumsum([len(each) for each in residuals])[:-1])
 
+    def _whiten(self, residual: ComplexArray) -> ComplexArray:
+        # Two real products cost half as much as a complex one.
+        return np.asarray(
+            residual.real.copy() @ self.whitener
+            + 1j * (residual.imag.copy() @ self.whitener)
+        )
+
     def _measure(
         self, residuals: Sequence[ComplexArray], poles: ComplexArray
     ) -> FloatArray:
         """Whiten the residuals, and return the level on all the stretches' lines."""
-        self.whitened = [residual @ self.whitener for residual in residuals]
+        self.whitened = list(map(self._whiten, residuals))
         self._powers = [np.mean(abs(each) ** 2, axis=1) for each in self.whitened]
         n_channels = len(self.whitener)
         logs = {
@@ -128,7 +135,7 @@ class Noise:
         """Return the sum of squares of some residuals, in units of this noise."""
         pairs = zip(residuals, self.levels, strict=True)
         return sum(
-            float(np.sum(abs(residual @ self.whitener) ** 2, axis=1) @ (1 / level))
+            float(np.sum(abs(self._whiten(residual)) ** 2, axis=1) @ (1 / level))
             for residual, level in pairs
         )
 
@@ -248,8 +255,8 @@ def peak_levels(
 
 def _whitener(residual: ComplexArray, floor: float) -> FloatArray:
     n_lines, n_channels = residual.shape
-    covariance = (residual.conj().T @ residual).real / n_lines
-    covariance += floor * np.eye(n_channels)
+    parts = np.vstack([residual.real, residual.imag])
+    covariance = parts.T @ parts / n_lines + floor * np.eye(n_channels)
     spread = np.sqrt(covariance.diagonal())
     values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
     # Estimated correlations overstate how quiet the quietest direction is.
