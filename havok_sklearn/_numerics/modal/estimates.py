@@ -69,8 +69,8 @@ def estimate(fit: PoleFit) -> tuple[PoleFit, list[Estimate]]:
         if leaders[k] < 0:
             members, poles[k], spreads[k] = clusters.mode(k, leaders < 0)
             leaders[members] = k
-    kept = np.unique(leaders)
-    table = fit.reduced(poles[kept]) if len(kept) < len(poles) else fit
+    kept, owners = np.unique(leaders, return_inverse=True)
+    table = fit.reduced(owners, poles[kept]) if len(kept) < len(poles) else fit
     motion = table.motions(fit.trust[:, kept])
 
     errors = np.where(spreads, spreads, _errors(fit))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import ComplexArray, FloatArray
+from ..arrays import ComplexArray, FloatArray, IntArray
 from .noise import Noise
 from .spectrum import LineSpectrum, is_complex
 from .varpro import (
@@ -16,6 +16,7 @@ from .varpro import (
     average,
     refine,
     refine_clusters,
+    term_rows,
 )
 
 # A cell's width over its distance from the nearest pole. The variance of the poles
@@ -165,19 +166,22 @@ class PoleFit:
         weights = [each.weights @ self.noise.colourer for each in solution.projections]
         return PoleFit(self.spectra, solution.poles, weights)
 
-    def reduced(self, poles: ComplexArray) -> "PoleFit":
-        """Return the fit with fewer `poles` whose response is nearest to this one's.
+    def reduced(self, owners: IntArray, poles: ComplexArray) -> "PoleFit":
+        """Return the fit in which each pole is replaced by number `owners` of `poles`.
 
-        All lines weigh the same, so that the peaks count most.
+        A pole that replaces several gets the amplitudes that match their sum best. All
+        lines weigh the same, so that the peaks count most.
         """
-        both = np.union1d(self.poles, poles)
-        cells = [
-            average(
-                each, 0 * each.outputs, np.ones(len(each.omega)), both, _COARSE
-            ).plus(self.poles, own)
-            for each, own in zip(self.spectra, self.weights, strict=True)
-        ]
-        weights = [Projection(each, poles, self.degree).weights for each in cells]
+        merged = np.flatnonzero(np.bincount(owners) > 1)
+        members = np.flatnonzero(np.isin(owners, merged))
+        both = np.union1d(self.poles[members], poles[merged])
+        firsts = np.unique(owners, return_index=True)[1]
+        weights = []
+        for each, own in zip(self.spectra, self.weights, strict=True):
+            cells = average(each, 0 * each.outputs, 1 + 0 * each.omega, both, _FINE)
+            cells = cells.plus(self.poles[members], own[term_rows(members)])
+            weights.append(np.vstack([own[term_rows(firsts)], own[2 * len(owners) :]]))
+            weights[-1][term_rows(merged)] = Projection(cells, poles[merged], 0).weights
         return PoleFit(self.spectra, poles, weights)
 
     @property

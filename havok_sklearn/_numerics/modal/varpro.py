@@ -212,8 +212,7 @@ class Solution:
             local = Cells(
                 each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
             )
-            terms = (2 * members[:, None] + np.arange(2)).ravel()  # cosine and sine
-            cells.append(local.plus(poles, projection.weights[terms]))
+            cells.append(local.plus(poles, projection.weights[term_rows(members)]))
         return Solution(cells, poles, degree)
 
     @cached_property
@@ -263,6 +262,11 @@ class Solution:
         folded = abs(np.angle(np.exp(1j * poles.imag)))
         folded = np.where(is_complex(self.poles), folded, self.poles.imag)
         return Solution(self.cells, growth + 1j * folded, self.degree)
+
+
+def term_rows(members: IntArray) -> IntArray:
+    """Return the places of some poles' terms: each one's cosine, and then its sine."""
+    return (2 * members[:, None] + np.arange(2)).ravel()
 
 
 def refine(
