@@ -218,16 +218,15 @@ n_controls)
         if not self._rows:
             raise ValueError(self._lacks("reconstruct", "free"))
         filled = [np.full((n, len(self.channels)), np.nan) for n, _ in self._rows]
-        motions = sorted(self._motions, key=itemgetter("recording", "start"))
-        for last, each in zip([None, *motions], motions, strict=False):
-            rows = filled[each["recording"]][: each["stop"]]
-            if not last or last["recording"] != each["recording"]:
-                rows[:] = each["offset"]
-            else:
-                rows[last["stop"] : each["start"]] = _motion(
-                    last, last["stop"], each["start"]
-                )
-            rows[each["start"] :] = _motion(each, each["start"], each["stop"])
+        # Each motion runs on until the next starts, so the last is drawn first.
+        ends: dict[int, int] = {}
+        for each in sorted(self._motions, key=itemgetter("start"), reverse=True):
+            recording, start = each["recording"], each["start"]
+            rows = filled[recording][: ends.get(recording, each["stop"])]
+            waves = np.exp(np.outer(np.arange(len(rows) - start), each["poles"]))
+            rows[:] = each["offset"]
+            rows[start:] += (waves @ each["motion"]).real
+            ends[recording] = start
         recordings = [
             np.delete(rows[:, 0] if self._flat else rows, skipped, axis=0)
             for rows, (_, skipped) in zip(filled, self._rows, strict=True)
@@ -297,12 +296,11 @@ n_controls)
 
     def _lacks(self, method: str, needed: Excitation) -> str:
         """Say why a method has nothing to work on."""
-        if self.excitation == needed:
-            origin = "were made by hand or by an earlier release"
-        elif self.excitation is None:
-            origin = "are those of a model"
-        else:
-            origin = f"have excitation={self.excitation!r}"
+        origins = {
+            needed: "were made by hand or by an earlier release",
+            None: "are those of a model",
+        }
+        origin = origins.get(self.excitation, f"have excitation={self.excitation!r}")
         return (
             f"{method} needs a result of identify_modes with excitation={needed!r}, "
             f"but these modes {origin}."
@@ -323,15 +321,13 @@ n_controls)
 def take_modes(modes: Modes, index: Any, *, background: bool) -> Modes:
     """Return some rows, by rising frequency; `background` keeps what is in no row."""
     kept = np.unique(np.arange(len(modes))[index])
-    # The last entry serves the row number -1.
-    renumbered = np.append(np.full(len(modes), -2), -1 if background else -2)
-    renumbered[kept] = np.arange(len(kept))
 
     def part(fitted: Any, terms: str, rest: str) -> Any:
-        own = renumbered[fitted["rows"]] > -2
+        own = np.isin(fitted["rows"], np.append(kept, -1) if background else kept)
         return fitted | {
             "poles": fitted["poles"][own],
-            "rows": renumbered[fitted["rows"]][own],
+            # The row -1 stays -1.
+            "rows": np.searchsorted(kept, fitted["rows"][own], side="right") - 1,
             terms: fitted[terms][own],
             rest: fitted[rest] * background,
         }
@@ -344,12 +340,6 @@ def take_modes(modes: Modes, index: Any, *, background: bool) -> Modes:
         _motions=[part(each, "motion", "offset") for each in modes._motions],
         _responses=[part(each, "residues", "background") for each in modes._responses],
     )
-
-
-def _motion(fitted: FittedMotion, start: int, stop: int) -> FloatArray:
-    """Return a fitted motion on some samples of its recording."""
-    waves = np.exp(np.outer(np.arange(start, stop) - fitted["start"], fitted["poles"]))
-    return fitted["offset"] + (waves @ fitted["motion"]).real
 
 
 def _plus_minus(error: float) -> str:

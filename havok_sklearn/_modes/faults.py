@@ -8,7 +8,7 @@ from .._core.modes import Modes
 from .._core.warn import warn
 from .._input import Record
 from .._input.stamps import elapsed, read_stamps
-from .._numerics.arrays import BoolArray, FloatArray
+from .._numerics.arrays import BoolArray, FloatArray, runs_of
 from ..exceptions import InputWarning
 
 _MIN_CLIPPED = 5  # equal extremes; fewer may be chance in a record of whole counts
@@ -24,6 +24,7 @@ def screen(
     The first `n_outputs` columns are responses, and the others forces. `rows` is
     overwritten.
     """
+    channels = [name if x is None else f"Channel {x!r} of {name}" for x in labels]
     outputs = rows[:, :n_outputs]
     flat = np.column_stack([_flat(column) for column in outputs.T])
     still = ~(np.fmax.reduce(outputs) > np.fmin.reduce(outputs))
@@ -40,7 +41,7 @@ def screen(
         # Give up the rows or the channel, whichever loses less.
         few = flat[:, j].mean() * n_outputs <= 1.2
         warn(
-            f"{_channel(labels[j], name)} is dead: it is constant on "
+            f"{channels[j]} is dead: it is constant on "
             f"{flat[:, j].sum()} rows from row {flat[:, j].argmax()}. "
             + (
                 "Those rows are left out."
@@ -54,16 +55,15 @@ def screen(
         else:
             rows[:, j] = 0 * rows[:, j]
 
-    trusted = np.ones(len(rows), dtype=bool)
-    for j, clipped in enumerate(map(_clipped, outputs.T)):
-        if clipped.any():
-            trusted &= ~clipped
-            warn(
-                f"{_channel(labels[j], name)} is clipped: {clipped.sum()} samples "
-                f"lie at its limit, {rows[clipped.argmax(), j]:g}, from row "
-                f"{clipped.argmax()}. Record with a wider range, or hit more softly.",
-                InputWarning,
-            )
+    clipped = np.array([_clipped(column) for column in outputs.T])
+    for j in np.flatnonzero(clipped.any(axis=1)).tolist():
+        warn(
+            f"{channels[j]} is clipped: {clipped[j].sum()} samples lie at its limit, "
+            f"{rows[clipped[j].argmax(), j]:g}, from row {clipped[j].argmax()}. Record "
+            "with a wider range, or hit more softly.",
+            InputWarning,
+        )
+    trusted = np.asarray(~clipped.any(axis=0))
     return rows, trusted if trusted.mean() > 0.5 else np.ones_like(trusted)
 
 
@@ -77,13 +77,12 @@ def check_even_steps(record: Record, modes: Modes) -> None:
             continue
         stamps = read_stamps(source.index.get_level_values(-1), "X")
         steps = np.diff(elapsed(stamps.values, stamps.values[0]) if stamps else [0, 0])
-        if not steps.all():
-            continue  # stamps that repeat are rounded too coarsely to tell
         # A gap or a single late stamp is no wander.
-        steps = np.where(abs(steps / timeline.dt - 1) < 0.5, steps / timeline.dt, 1)
-        stray = np.cumsum(steps - steps.mean()).std()
+        ticks = np.where(abs(steps / timeline.dt - 1) < 0.5, steps / timeline.dt, 1)
+        stray = np.cumsum(ticks - ticks.mean()).std()
         phase = stray * timeline.dt * abs(modes.eigenvalue[modes.amplitude.argmax()])
-        if stray > 2 * steps.std() and phase > _MAX_PHASE_ERROR:
+        # Stamps that repeat are rounded too coarsely to tell.
+        if steps.all() and stray > 2 * ticks.std() and phase > _MAX_PHASE_ERROR:
             warn(
                 f"The stamps of X stray from an even clock by {stray:.2g} steps, or "
                 f"{phase:.2g} rad of its strongest mode. If the samples were really "
@@ -100,9 +99,8 @@ def _flat(column: FloatArray) -> BoolArray:
     A motion that fades below the sensor's resolution ends in one too, but gently.
     """
     flat = np.zeros(len(column), dtype=bool)
-    edges = np.flatnonzero(np.diff(column, prepend=np.nan, append=np.nan) != 0)
-    for run in np.flatnonzero(np.diff(edges) >= max(_MIN_FLAT, len(column) // 50)):
-        start, stop = edges[run : run + 2]
+    runs = runs_of(np.diff(column) == 0) + np.array([0, 1])
+    for start, stop in runs[np.ptp(runs, axis=1) >= max(_MIN_FLAT, len(column) // 50)]:
         levels = np.unique(column[~np.isnan(column)])
         gentle = max(4 * np.diff(levels).min(initial=np.inf), 1e-7 * np.ptp(levels))
         abrupt = (abs(column[max(start - 4, 0) : start] - column[start]) > gentle).any()
@@ -130,7 +128,3 @@ def _clipped(column: FloatArray) -> BoolArray:
         if own > max(_MIN_CLIPPED / 2 + 4 * max(others), below) and not at_rest:
             clipped |= at_limit
     return clipped
-
-
-def _channel(label: Hashable, name: str) -> str:
-    return name if label is None else f"Channel {label!r} of {name}"

@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.extras import import_extra
 from .._core.modes import Excitation, Modes
-from .._core.params import Auto, check_flag, check_n_modes
+from .._core.params import Auto, check_n_modes
 from .._core.warn import held_warnings, warn
 from .._engine.base import Estimator, all_or_nothing, check_channels, input_names
 from .._input import read_record
-from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.arrays import IntArray
 from .._numerics.modal.linking import Sighting, link, match
 from ..exceptions import FitWarning
-from .survey import gather, sighting, survey
+from .survey import by_frequency, gather, sighting, survey
 
 _FIGURES = "frequency", "damping_ratio", "amplitude"
 
@@ -135,7 +135,7 @@ class ModalFeatures(TransformerMixin, Estimator):
         ndarray of shape (n_recordings, 3 * n_modes)
             As from `transform`.
         """
-        return self._like(X, self._rows(self._fit(X)))
+        return self._features(X, self._fit(X))
 
     def transform(self, X: Any) -> Any:
         """Return a row of features for each recording.
@@ -157,7 +157,7 @@ class ModalFeatures(TransformerMixin, Estimator):
         """
         check_is_fitted(self)
         results = self._identify(X, self.excitation_, reset=False)
-        return self._like(X, self._rows(results))
+        return self._features(X, results)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the features: ``frequency_0`` and so on.
@@ -189,22 +189,20 @@ class ModalFeatures(TransformerMixin, Estimator):
                 f"No mode shows in half of the {len(results)} recordings, so there are "
                 "no features. Look at one of them with identify_modes."
             )
-        figures = _figures(results, places)
-        frequency, damping, amplitude = np.nanmedian(figures, axis=1)
+        amplitude = np.nanmedian(gather(results, places, "amplitude"), axis=0)
         kept = np.argsort(-amplitude)[: None if n_modes == "auto" else n_modes]
-        kept = kept[np.argsort(frequency[kept])]
         if n_modes != "auto" and len(kept) < n_modes:
             warn(
                 f"n_modes={n_modes}, but only {len(kept)} show in half of the "
                 "recordings. The features are those of these.",
                 FitWarning,
             )
-        central = np.nanargmin(abs(figures[0] - frequency), axis=0)
+        places = by_frequency(results, places[:, kept])
+        figures = [gather(results, places, name) for name in _FIGURES]
         self.n_modes_ = len(kept)
-        self.frequency_ = frequency[kept]
-        self.damping_ratio_ = damping[kept]
-        self.amplitude_ = amplitude[kept]
-        self.shape_ = gather([m.shape for m in results], places)[central[kept], kept]
+        self.frequency_, self.damping_ratio_, self.amplitude_ = np.nanmedian(figures, 1)
+        central = np.nanargmin(abs(figures[0] - self.frequency_), axis=0)
+        self.shape_ = gather(results, places, "shape")[central, range(len(kept))]
         self.support_ = np.mean(self._places(results) >= 0, axis=0)
         self.excitation_ = max(results, key=len).excitation
         return results
@@ -215,18 +213,19 @@ class ModalFeatures(TransformerMixin, Estimator):
         for number, recording in enumerate(recordings):
             record = read_record(recording, name=f"X[{number}]", timed=False)
             check_channels(self, record, reset=reset and not number)
-        settings = {
-            "dt": self.dt,
-            "controls": self.controls,
-            "band": self.band,
-            "excitation": excitation,
-        }
-        verbose = check_flag("verbose", self.verbose)
-        results: list[Modes] = []
-        for each in survey(recordings, settings, "recordings", self.n_jobs, verbose):
-            if isinstance(each, ValueError):
-                raise type(each)(f"In recording {len(results)}: {each}") from each
-            results.append(each)
+        results, refusals = survey(
+            recordings,
+            "recordings",
+            self.n_jobs,
+            self.verbose,
+            dt=self.dt,
+            controls=self.controls,
+            band=self.band,
+            excitation=excitation,
+        )
+        if refusals:
+            number, error = min(refusals.items())
+            raise type(error)(f"In recording {number}: {error}") from error
         return results
 
     def _places(self, results: list[Modes]) -> IntArray:
@@ -234,7 +233,8 @@ class ModalFeatures(TransformerMixin, Estimator):
         known = Sighting(self.frequency_, self.shape_)
         return np.array([match(known, sighting(each)) for each in results])
 
-    def _rows(self, results: list[Modes]) -> FloatArray:
+    def _features(self, X: Any, results: list[Modes]) -> Any:
+        """Return a row for the modes of each recording of X."""
         places = self._places(results)
         lacking, modes = np.nonzero((places < 0) & (self.support_ == 1))
         if len(lacking):
@@ -244,24 +244,19 @@ class ModalFeatures(TransformerMixin, Estimator):
                 "Hz. It gets the amplitude 0, and the frequency and damping of fit.",
                 FitWarning,
             )
-        usual = np.array([self.frequency_, self.damping_ratio_, 0 * self.amplitude_])
-        figures = np.where(places < 0, usual[:, np.newaxis], _figures(results, places))
-        return np.hstack(list(figures))
-
-    def _like(self, X: Any, rows: FloatArray) -> Any:
-        """Give a panel a frame with its keys: ``set_output`` would use all its rows."""
+        usual = self.frequency_, self.damping_ratio_, 0.0
+        rows = np.hstack(
+            [
+                np.where(places < 0, default, gather(results, places, name))
+                for name, default in zip(_FIGURES, usual, strict=True)
+            ]
+        )
         if not _is_panel(X):
             return rows
+        # A panel gets a frame with its keys: ``set_output`` would use all its rows.
         pandas = import_extra("pandas", "ModalFeatures")
         keys = X.index.droplevel(-1).unique()
         return pandas.DataFrame(rows, keys, self.get_feature_names_out())
-
-
-def _figures(results: list[Modes], places: IntArray) -> FloatArray:
-    """Return an array of shape (figure, recording, mode), with NaN for unseen modes."""
-    return np.array(
-        [gather([getattr(each, name) for each in results], places) for name in _FIGURES]
-    )
 
 
 def _is_panel(X: Any) -> bool:

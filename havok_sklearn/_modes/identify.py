@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -139,14 +140,14 @@ def identify_modes(
         motions = [] if excitation == "ambient" else _motions(data)
         in_doubt = excitation == "auto" and not forces and motions
         peaks: list[AmbientPole] = []
-        ambient, struck = excitation == "ambient", False
-        if data.stretches and (ambient or (in_doubt and not dies_away(motions))):
+        struck = False
+        if data.stretches and (
+            excitation == "ambient" or (in_doubt and not dies_away(motions))
+        ):
             peaks, struck = ambient_peaks(Octaves(data.stretches), whole, watch)
-            ambient = ambient or struck or is_driven(motions, peaks, limits)
-        if ambient:
+        if excitation == "ambient" or struck or is_driven(motions, peaks, limits):
             modes = ambient_modes(peaks, data, whole, wanted, struck=struck)
         else:
-            name = forced_modes if forces else free_modes
             modes = vetted_table(
                 analyse(motions, limits, _starting_poles(model, data), watch)
                 if motions
@@ -154,7 +155,7 @@ def identify_modes(
                 data,
                 limits,
                 wanted,
-                lambda groups, rows, explained: name(groups, rows, data, explained),
+                partial(forced_modes if forces else free_modes, data),
                 forced=bool(forces),
             )
     check_even_steps(record, modes)

@@ -72,8 +72,7 @@ def prepare(record: Record, states: list[int], controls: list[int]) -> Prepared:
         present = ~np.isnan(kept).any(axis=1)
         recordings.append(np.full((numbers[-1] + 1, len(columns)), np.nan))
         recordings[-1][numbers[present]] = kept[present]
-        trusted.append(np.ones(numbers[-1] + 1, dtype=bool))
-        trusted[-1][numbers] = unclipped
+        trusted.append(~np.isin(np.arange(numbers[-1] + 1), numbers[~unclipped]))
 
     offsets, scales = _offsets_and_scales(recordings)
     if not scales[count:].all():

@@ -1,6 +1,6 @@
 """The `Modes` of a fit to free or forced responses, in the record's units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._core.modes import (
 from .._numerics.arrays import ComplexArray, FloatArray, IntArray
 from .._numerics.modal.analysis import Group
 from .._numerics.modal.estimates import Estimate
+from .._numerics.modal.fit import PoleFit
 from .._numerics.modal.responses import (
     Transfer,
     free_terms,
@@ -51,25 +52,25 @@ def name_modes(
 
 
 def free_modes(
-    groups: Sequence[Group], modes: Sequence[Estimate], data: Prepared, explained: float
+    data: Prepared, groups: Sequence[Group], modes: Sequence[Estimate], explained: float
 ) -> Modes:
     """Name the modes of ring-downs, with what is needed to reconstruct them."""
     amplitudes = np.zeros((len(data.samples), len(modes), len(data.to_units)), complex)
     energies = np.zeros(amplitudes.shape[:2])
     motions: list[FittedMotion] = []
-    for group, k, stretch, rows in _stretches(groups, modes):
-        terms, offset = free_terms(group.table, k, stretch)
-        sizes = np.sum(abs(group.table.ring_downs[k]) ** 2, axis=(1, 2))
-        own = _by_row(sizes * group.table.trust[k], rows, len(modes))
-        louder = own > energies[stretch.recording]
-        energies[stretch.recording, louder] = own[louder]
-        amplitudes[stretch.recording, louder] = _by_row(terms, rows, len(modes))[louder]
+    for table, k, stretch, rows in _stretches(groups, modes):
+        terms, offset = free_terms(table, k, stretch)
+        energy = np.sum(abs(table.ring_downs[k]) ** 2, axis=(1, 2)) * table.trust[k]
+        # A pole without a row is never the louder.
+        louder = energy > np.append(energies[stretch.recording], np.inf)[rows]
+        energies[stretch.recording, rows[louder]] = energy[louder]
+        amplitudes[stretch.recording, rows[louder]] = terms[louder]
         motions.append(
             FittedMotion(
                 recording=stretch.recording,
                 start=stretch.start - stretch.lead,
                 stop=stretch.start + len(stretch),
-                poles=group.table.poles,
+                poles=table.poles,
                 rows=rows,
                 motion=terms @ data.to_units,
                 offset=offset @ data.to_units + data.offsets[stretch.recording],
@@ -93,7 +94,7 @@ def free_modes(
 
 
 def forced_modes(
-    groups: Sequence[Group], modes: Sequence[Estimate], data: Prepared, explained: float
+    data: Prepared, groups: Sequence[Group], modes: Sequence[Estimate], explained: float
 ) -> Modes:
     """Name the modes under measured forces, with their frequency responses."""
     relative = data.force_scales / data.force_scales.max()
@@ -101,15 +102,15 @@ def forced_modes(
     responses = [
         fitted_response(
             stretch.recording,
-            group.table.poles,
+            table.poles,
             rows,
-            spectral_transfer(group.table, k)
+            spectral_transfer(table, k)
             if stretch.forces.size
-            else pulse_transfer(group.table, k, stretch),
+            else pulse_transfer(table, k, stretch),
             to_units,
             np.outer(relative, relative),
         )
-        for group, k, stretch, rows in _stretches(groups, modes)
+        for table, k, stretch, rows in _stretches(groups, modes)
         # What rings on after a gap has lost its phase to the pulse.
         if stretch.forces.size or stretch.contact.size
     ]
@@ -154,8 +155,10 @@ def with_responses(
     constants = np.zeros((n_recordings, *modes.shape.shape, len(controls)), complex)
     powers = np.zeros((n_recordings, 1, len(controls), len(controls)))
     for each in responses:
-        residues = _by_row(each["residues"], each["rows"], len(modes))
-        constants[each["recording"]] += residues @ each["power"] / (modes.dt or 1.0)
+        listed = each["rows"] >= 0
+        constants[each["recording"], each["rows"][listed]] += (
+            each["residues"][listed] @ each["power"] / (modes.dt or 1.0)
+        )
         powers[each["recording"]] += each["power"]
     return replace(
         modes,
@@ -173,15 +176,10 @@ def rows_of_poles(modes: Sequence[Estimate], number: int, n_poles: int) -> IntAr
 
 def _stretches(
     groups: Sequence[Group], modes: Sequence[Estimate]
-) -> Iterator[tuple[Group, int, Stretch, IntArray]]:
-    """Yield each stretch with its group, its number there, and the poles' rows."""
-    for number, group in enumerate(groups):
-        rows = rows_of_poles(modes, number, len(group.table.poles))
-        yield from ((group, *each, rows) for each in enumerate(group.stretches))
-
-
-def _by_row(terms: np.ndarray, rows: IntArray, count: int) -> np.ndarray:
-    """Put the poles' terms in their rows; a mode that a fit lacks gets zeros."""
-    table = np.zeros((count + 1, *terms.shape[1:]), dtype=terms.dtype)
-    table[rows] = terms
-    return table[:count]
+) -> list[tuple[PoleFit, int, Stretch, IntArray]]:
+    """Return each stretch with its fit, its number there, and the poles' rows."""
+    return [
+        (group.table, k, stretch, rows_of_poles(modes, number, len(group.table.poles)))
+        for number, group in enumerate(groups)
+        for k, stretch in enumerate(group.stretches)
+    ]

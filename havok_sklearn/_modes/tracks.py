@@ -7,14 +7,14 @@ import numpy as np
 
 from .._core.extras import import_extra
 from .._core.modes import Excitation, Modes, modes_of_motion
-from .._core.params import Auto, check_dt, check_flag, check_integer
+from .._core.params import Auto, check_dt, check_integer
 from .._core.stored import Stored
 from .._core.warn import warn
 from .._input import read_record, take_rows
 from .._numerics.arrays import ComplexArray, FloatArray, IntArray
 from .._numerics.modal.linking import SAME_SHAPE, link, mac
 from ..exceptions import FitWarning
-from .survey import gather, sighting, survey
+from .survey import by_frequency, gather, sighting, survey
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,9 +103,8 @@ class ModeTracks(Stored):
             "recording": self.recording[window],
             "mode": mode,
         }
-        for name in _FIGURES:
-            columns[name] = getattr(self, name)[window, mode]
-        return pandas.DataFrame(columns)
+        figures = {name: getattr(self, name)[window, mode] for name in _FIGURES}
+        return pandas.DataFrame(columns | figures)
 
 
 def track_modes(
@@ -190,19 +189,21 @@ def track_modes(
             f"{max(map(len, record.recordings))} rows. A window counts rows."
         )
 
-    settings = {
-        "dt": record.dt,
-        "n_modes": n_modes,
-        "model": model,
-        "controls": controls,
-        "band": band,
-        "excitation": excitation,
-    }
     parts = [take_rows(record.sources[k], rows) for k, rows in windows]
-    found = survey(parts, settings, "windows", n_jobs, check_flag("verbose", verbose))
-    results = [each for each in found if isinstance(each, Modes)]
+    results, refusals = survey(
+        parts,
+        "windows",
+        n_jobs,
+        verbose,
+        dt=record.dt,
+        n_modes=n_modes,
+        model=model,
+        controls=controls,
+        band=band,
+        excitation=excitation,
+    )
     if not results:
-        raise next(each for each in found if isinstance(each, ValueError))
+        raise refusals[0]
     typical = max(results, key=len)
     dt = typical.dt or 1.0
     if typical.excitation == "free":
@@ -211,11 +212,12 @@ def track_modes(
     if len(typical) and not places.size:
         warn(f"No mode of X lasts for two windows of {window} rows.", FitWarning)
 
-    figures = {}
-    for name in (*_FIGURES, "shape"):
-        seen = gather([getattr(each, name) for each in results], places)
-        figures[name] = np.full((len(found), *seen.shape[1:]), np.nan, seen.dtype)
-        figures[name][[isinstance(each, Modes) for each in found]] = seen
+    # A refused window gets a row of NaN, after the results of those before it.
+    blanks = [number - earlier for earlier, number in enumerate(refusals)]
+    figures = {
+        name: np.insert(gather(results, places, name), blanks, np.nan, axis=0)
+        for name in (*_FIGURES, "shape")
+    }
     return ModeTracks(
         time=dt
         * np.array([starts[k] + ticks[k][r[[0, -1]]].mean() for k, r in windows]),
@@ -262,11 +264,10 @@ def _in_the_middle(modes: Modes, duration: float) -> Modes:
 def _lasting(results: list[Modes], most: int | None) -> IntArray:
     """Return the place of each lasting mode in each result, by rising frequency."""
     places = link([sighting(each) for each in results])
-    shares = [each.amplitude / each.amplitude.max(initial=0) for each in results]
+    largest = np.array([[each.amplitude.max(initial=0)] for each in results])
     seen = np.sum(places >= 0, axis=0)
     # A mode that half of the windows miss must be more than a trace in two of them.
-    clear = np.sum(gather(shares, places) > 0.01, axis=0)
+    clear = np.sum(gather(results, places, "amplitude") > 0.01 * largest, axis=0)
     lasting = np.flatnonzero((2 * seen > len(results)) | (clear >= 2))
-    places = places[:, sorted(lasting, key=lambda k: (-clear[k], -seen[k]))[:most]]
-    frequency = gather([each.frequency for each in results], places)
-    return places[:, np.argsort([np.nanmedian(track) for track in frequency.T])]
+    kept = sorted(lasting, key=lambda k: (-clear[k], -seen[k]))[:most]
+    return by_frequency(results, places[:, kept])

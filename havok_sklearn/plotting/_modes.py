@@ -132,7 +132,7 @@ class ModesDisplay(Display):
                     0.0 if modes.excitation == "free" else resolution,
                     taper=modes.excitation == "ambient",
                 )
-                measured = dt * power.sum(axis=1)
+                measured = dt * power
 
         if forced:
             response = modes.frequency_response(cycles / dt, recording=recording)
@@ -298,4 +298,4 @@ def _free_density(
         + 0 * record.recordings[k].sum(axis=1, keepdims=True)
         for k in places
     ]
-    return np.asarray(averaging.density(gapped)[1].sum(axis=1))
+    return averaging.density(gapped)[1]

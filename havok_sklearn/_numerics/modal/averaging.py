@@ -20,12 +20,12 @@ from .shares import SLIGHT
 def density(
     recordings: Sequence[FloatArray], resolution: float = 0.0, *, taper: bool = False
 ) -> tuple[FloatArray, FloatArray]:
-    """Return frequencies, and each channel's one-sided spectral density.
+    """Return frequencies, and the sum of the channels' one-sided spectral densities.
 
     `taper` fades the ends, so that a steady record's drift doesn't leak.
     """
     frequency, transforms = _transforms(recordings, taper)
-    power = 2 * np.sum(abs(transforms) ** 2, axis=0) / sum(map(len, recordings))
+    power = 2 * np.sum(abs(transforms) ** 2, axis=(0, 2)) / sum(map(len, recordings))
     return frequency, _smooth(power, resolution / frequency[1])
 
 
@@ -41,8 +41,7 @@ def overview(
     early, late = np.sum([[h.var(axis=0).sum() for h in two] for two in halves], axis=0)
     steady = 4 * late > early
     resolution = steady * np.sqrt(width / max(map(len, recordings))) / 4
-    frequency, power = density(recordings, resolution, taper=steady)
-    return frequency, power.sum(axis=1)
+    return density(recordings, resolution, taper=steady)
 
 
 def response(
@@ -72,9 +71,7 @@ def modal_density(
 
 
 def _centred(x: FloatArray) -> FloatArray:
-    known = ~np.isnan(x).any(axis=1, keepdims=True)
-    mean = np.where(known, x, 0).sum(axis=0) / max(known.sum(), 1)
-    return np.where(known, x - mean, 0)
+    return np.ma.mask_rows(np.ma.masked_invalid(x)).anom(axis=0).filled(0)
 
 
 def _transforms(

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import BoolArray, FloatArray
 from .linking import SAME_SHAPE, mac
 from .noise import FALSE_ALARM
 from .octaves import Octave, Octaves
@@ -71,10 +70,7 @@ def unmatched(
     poles: Sequence[AmbientPole], known: Sequence[AmbientPole]
 ) -> list[AmbientPole]:
     """Return those of `poles` that are no part of a known mode."""
-    if not poles:
-        return []
-    same = _same_mode([*poles, *known])[: len(poles), len(poles) :]
-    return [each for each, row in zip(poles, same, strict=True) if not row.any()]
+    return [pole for pole in poles if not any(_same_mode(pole, each) for each in known)]
 
 
 def shapes_agree(stretches: Sequence[Stretch], modes: Sequence[AmbientPole]) -> bool:
@@ -133,17 +129,14 @@ def _comb(peaks: Sequence[AmbientPole], n_rows: int) -> tuple[list[AmbientPole],
     poles = np.array([each.pole for each in peaks])
     phases = np.exp(1j * np.angle([each.course for each in peaks]))
     coupling = np.array([(phases * row.conj() ** 2) @ phases.T for row in phases])
-    middle, low, high = np.meshgrid(*[np.arange(len(peaks))] * 3, indexing="ij")
+    low, middle, high = np.transpose(list(combinations(np.argsort(poles.imag), 3)))
     # The number of independent instants. Tones keep in step only if evenly spaced.
     rates = np.where([each.kind == "tone" for each in peaks], np.inf, -poles.real)
     slowest = np.minimum(np.minimum(rates[low], rates[high]), 2 * rates[middle])
     count = np.minimum(n_rows * slowest, phases.shape[1])
-    evidence = abs(coupling / phases.shape[1]) ** 2 * count
+    evidence = abs(coupling[middle, low, high] / phases.shape[1]) ** 2 * count
     spacing = (poles.imag[high] - poles.imag[low]) / 2
-    coupled = (poles.imag[low] < poles.imag[middle]) & (
-        poles.imag[middle] < poles.imag[high]
-    )
-    coupled &= evidence > np.log(coupled.size / FALSE_ALARM)
+    coupled = evidence > np.log(coupling.size / FALSE_ALARM)
     # A nonlinear mode and its first two overtones are coupled too.
     coupled &= poles.imag[low] > 1.5 * spacing
     lines = np.unique([middle[coupled], low[coupled], high[coupled]])
@@ -172,30 +165,34 @@ def _shape_the_comb(modes: Sequence[AmbientPole], lines: Sequence[AmbientPole]) 
 def _merge_split(poles: Sequence[AmbientPole]) -> list[AmbientPole]:
     """Make one pole of those that describe one mode."""
     poles = [pole for pole in poles if not any(_is_flank(pole, each) for each in poles)]
-    if not poles:
-        return []
-    count, labels = connected_components(_same_mode(poles), directed=False)
+    same = np.array([_same_mode(one, other) for one in poles for other in poles])
+    count, labels = connected_components(
+        same.reshape(len(poles), len(poles)), directed=False
+    )
     return [
         pool({k: pole for k, pole in enumerate(poles) if labels[k] == each})
         for each in range(count)
     ]
 
 
-def _same_mode(found: Sequence[AmbientPole]) -> BoolArray:
-    """Tell which pairs of poles have one shape, and share a peak or take turns.
+def _same_mode(one: AmbientPole, other: AmbientPole) -> bool:
+    """Tell whether two poles have one shape, and share a peak or take turns.
 
     A mode whose frequency moves with the load or the temperature does either.
     """
-    poles = np.array([each.pole for each in found])
-    shapes = np.array([each.motion for each in found])
-    apart = abs(poles.imag - poles.imag[:, None])
-    activity: FloatArray = np.log(
-        [np.mean(abs(each.course.reshape(PARTS, -1)) ** 2, axis=1) for each in found]
-    )
+    apart = abs(one.pole.imag - other.pole.imag)
+    overlap = apart < -(one.pole.real + other.pole.real)
+    in_turn = apart < _DRIFT * abs(other.pole) and _take_turns(one, other)
+    return (overlap or in_turn) and mac(
+        one.motion[None], other.motion[None]
+    ).item() > SAME_SHAPE
+
+
+def _take_turns(*pair: AmbientPole) -> bool:
+    """Tell whether either of two poles is loud while the other is quiet."""
+    power = [np.mean(abs(each.course.reshape(PARTS, -1)) ** 2, axis=1) for each in pair]
     # Over 32 parts, two independent modes fall below this once in a hundred times.
-    in_turn = (np.corrcoef(activity) < -0.4) & (apart < _DRIFT * abs(poles))
-    overlap = apart < -(poles.real + poles.real[:, None])
-    return (in_turn | overlap) & (mac(shapes, shapes) > SAME_SHAPE)
+    return bool(np.corrcoef(np.log(power))[0, 1] < -0.4)
 
 
 def _is_flank(pole: AmbientPole, peak: AmbientPole) -> bool:

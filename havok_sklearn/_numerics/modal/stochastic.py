@@ -75,8 +75,7 @@ def octave_poles(
 
     No window spans more than `memory` rows.
     """
-    basis, lags = _size(band)
-    lags = int(min(lags, memory / band.step / 2))
+    basis, lags = _size(band, memory)
     if lags < 2 or not basis.size:
         return []
     windows = _Windows(band, basis, lags)
@@ -97,7 +96,7 @@ def _chance(width: int, lags: int) -> int:
     return (4 * width + 6) * lags
 
 
-def _size(band: Octave) -> tuple[FloatArray, int]:
+def _size(band: Octave, memory: float) -> tuple[FloatArray, int]:
     """Return the combinations of channels to use, and the samples in half a window.
 
     A larger window holds more modes and sees sharper peaks, but it raises the
@@ -106,15 +105,16 @@ def _size(band: Octave) -> tuple[FloatArray, int]:
     """
     lengths = np.sort([span.stop - span.start for span in band.spans])
     budget = min(7 * np.sqrt(lengths.sum()), _MAX_CHANCE)
-    values, vectors = np.linalg.eigh(band.lines.T @ band.lines / len(band.lines))
-    values = values[::-1]
+    vectors, values, _ = np.linalg.svd(
+        band.lines.T @ band.lines / len(band.lines), hermitian=True
+    )
     width = int(np.sum(values > 1e-13 * values[0]))
     if width > min(budget / 30, 8):  # too many for a window of useful length
         # A direction picked for the noise that it has in the octave would make a peak.
         width = int(min(_above_noise(values, len(band.lines)), width, budget / 20))
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
-    lags = int(min(budget / _chance(width, 1), typical / 4))
-    return vectors[:, ::-1][:, :width] / np.sqrt(values[:width]), lags
+    lags = int(min(budget / _chance(width, 1), typical / 4, memory / band.step / 2))
+    return vectors[:, :width] / np.sqrt(values[:width]), lags
 
 
 def _above_noise(values: FloatArray, n_bins: int) -> int:
@@ -139,17 +139,17 @@ class _Windows:
         self.samples = band.samples @ basis
         # Tapered, so that drift doesn't leak.
         self.transform = fft.rfft(self.samples.T * tukey(len(self.samples), 0.2)).T
-        spans = [span for span in band.spans if span.stop - span.start > 2 * lags]
         # The first sample of each window's future.
         self.now = np.concatenate(
-            [np.arange(s.start + lags, s.stop - lags) for s in spans]
+            [np.arange(span.start + lags, span.stop - lags) for span in band.spans]
         )
-        counts = [span.stop - span.start - 2 * lags for span in spans]
-        count = len(self.now)
+        hankel = Hankel(
+            [self.samples[s] for s in band.spans], 2 * lags + 1, center=False
+        )
+        count = hankel.n_rows
         self.parts = np.arange(count) * min(PARTS, count) // count
-        self.far = max(max(counts) // 4, 1)
+        self.far = max(int(hankel.counts.max()) // 4, 1)
         self.chance = _chance(self.width, lags) / count
-        hankel = Hankel([self.samples[s] for s in spans], 2 * lags + 1, center=False)
         self.moments = LagGram(hankel).matrix() * hankel.scale[0] ** 2 / count
         self.moments += np.kron(np.eye(2 * lags + 1), _FLOOR * basis.T @ basis)
         # Just above rounding error, which a huge drift lifts above that floor.
