@@ -4,11 +4,10 @@ A real structure is not quite linear, and not quite the same from one second to 
 next. A fit follows that with further poles around a mode.
 """
 
-from functools import cache
-
 import numpy as np
 
 from ..arrays import BoolArray
+from ..memo import remembered
 from .drift import Envelope
 from .fit import PoleFit
 from .linking import SAME_SHAPE, mac
@@ -38,7 +37,6 @@ class Clusters:
     def __init__(self, fit: PoleFit) -> None:
         motions = fit.motions(fit.trust) @ fit.noise.whitener
         self._fit = fit
-        self._envelopes = cache(self._sums)
         poles = fit.poles
         self.energies = energies = np.sum(abs(motions) ** 2, axis=1) + 1e-300
         self._alike = mac(motions, motions) > SAME_SHAPE
@@ -110,7 +108,7 @@ class Clusters:
         members = chain + np.flatnonzero(side_bands).tolist()
         if len(chain + near) == 1:
             return members, poles[k], 0j
-        return members, *self._merged(chain + near, len(chain) > 1 and cause == "drift")
+        return members, *self._merged(chain + near, cause == "drift")
 
     def _merged(self, members: list[int], drifts: bool) -> tuple[complex, complex]:
         """Return the one pole that stands for some, and its errors."""
@@ -158,7 +156,8 @@ class Clusters:
         by_channel = np.inf if alike else sum(e.left_by_columns() for e in sums)
         return "channels" if by_channel < min(allowed, left / 4) else ""
 
-    def _sums(self, members: tuple[int, ...]) -> list[Envelope]:
+    @remembered
+    def _envelopes(self, members: tuple[int, ...]) -> list[Envelope]:
         """Return the sum of some poles in each stretch, in units of the noise."""
         fit = self._fit
         leader, own = members[0], list(members)
@@ -167,10 +166,12 @@ class Clusters:
         return [
             Envelope(
                 fit.poles[own],
-                (drive[leader] @ amplitudes[own] * scale).reshape(len(own), -1),
+                (spectrum.drive(fit.poles[[leader]]) @ amplitudes[own] * scale).reshape(
+                    len(own), -1
+                ),
                 spectrum.length,
             )
-            for spectrum, drive, amplitudes, scale in zip(
-                fit.spectra, fit.drives, fit.amplitudes, scales, strict=True
+            for spectrum, amplitudes, scale in zip(
+                fit.spectra, fit.amplitudes, scales, strict=True
             )
         ]

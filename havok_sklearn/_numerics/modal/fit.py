@@ -16,7 +16,6 @@ from .varpro import (
     average,
     refine,
     refine_clusters,
-    term_rows,
 )
 
 # A cell's width over its distance from the nearest pole. The variance of the poles
@@ -28,7 +27,7 @@ _FEW_LINES = 2000  # so few are polished without any cells
 
 
 class PoleFit:
-    """Poles, and each stretch's linear terms as `LineSpectrum.responses` takes them.
+    """Poles, and each stretch's linear terms as `Cells.plus` takes them.
 
     Attributes
     ----------
@@ -64,11 +63,10 @@ class PoleFit:
         self.weights = weights
         pairs = zip(spectra, weights, strict=True)
         self.residuals = [spectrum.residual(poles, own) for spectrum, own in pairs]
-        count = 2 * len(poles)
         self.amplitudes: list[ComplexArray] = [
-            own[:count:2] + 1j * own[1:count:2] for own in weights
+            own[: len(poles), 0] + 1j * own[: len(poles), 1] for own in weights
         ]
-        self.degree = len(weights[0]) // 2 - len(poles)
+        self.degree = len(weights[0]) - len(poles)
         self.forced = spectra[0].inputs.shape[1] > 1
         self.span = max(each.span for each in spectra)
         self.band = (
@@ -76,7 +74,7 @@ class PoleFit:
             max(each.omega[-1] + 2 * np.pi / each.length for each in spectra),
         )
         self.leakage = max(each.missing for each in spectra) / 2
-        self.n_responses = len(spectra) * int(np.prod(weights[0].shape[1:]))
+        self.n_responses = len(spectra) * int(np.prod(weights[0].shape[2:]))
         self.n_terms = len(poles) + int(is_complex(poles).sum()) + 2 * self.degree
         self.n_parameters = self.n_terms * (self.n_responses + 1) - 2 * self.degree
         self.residual_energy = 2 * sum(np.vdot(r, r).real for r in self.residuals)
@@ -86,7 +84,7 @@ class PoleFit:
     @classmethod
     def empty(cls, spectra: Sequence[LineSpectrum]) -> "PoleFit":
         """Return the fit that explains nothing."""
-        shape = (0, spectra[0].inputs.shape[1], spectra[0].outputs.shape[1])
+        shape = (0, 2, spectra[0].inputs.shape[1], spectra[0].outputs.shape[1])
         return cls(spectra, np.empty(0, complex), [np.empty(shape)] * len(spectra))
 
     @cached_property
@@ -95,19 +93,14 @@ class PoleFit:
         return Noise(self.spectra, self.residuals, self.poles, self.n_terms)
 
     @cached_property
-    def drives(self) -> list[ComplexArray]:
-        """Each stretch's root of the inputs' cross power at each pole."""
-        return [each.drive(self.poles) for each in self.spectra]
-
-    @cached_property
     def ring_downs(self) -> ComplexArray:
         """The roots of the energies, as (stretches, poles, inputs, channels)."""
         return np.array(
             [
-                np.sqrt(each.energies(self.poles))[:, None, None] * drive @ amplitudes
-                for each, drive, amplitudes in zip(
-                    self.spectra, self.drives, self.amplitudes, strict=True
-                )
+                np.sqrt(each.energies(self.poles))[:, None, None]
+                * each.drive(self.poles)
+                @ amplitudes
+                for each, amplitudes in zip(self.spectra, self.amplitudes, strict=True)
             ]
         )
 
@@ -179,9 +172,9 @@ class PoleFit:
         weights = []
         for each, own in zip(self.spectra, self.weights, strict=True):
             cells = average(each, 0 * each.outputs, 1 + 0 * each.omega, both, _FINE)
-            cells = cells.plus(self.poles[members], own[term_rows(members)])
-            weights.append(np.vstack([own[term_rows(firsts)], own[2 * len(owners) :]]))
-            weights[-1][term_rows(merged)] = Projection(cells, poles[merged], 0).weights
+            cells = cells.plus(self.poles[members], own[members])
+            weights.append(np.vstack([own[firsts], own[len(owners) :]]))
+            weights[-1][merged] = Projection(cells, poles[merged], 0).weights
         return PoleFit(self.spectra, poles, weights)
 
     @property

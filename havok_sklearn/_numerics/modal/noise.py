@@ -59,12 +59,10 @@ class Noise:
         self._telling = (spare > 0.9 * n_values) | (spare == spare.max())
         self.negligible = bool(np.mean(abs(stacked) ** 2, axis=0).max() < RESOLUTION)
         floor = RESOLUTION * self._n_lines / 100  # a pole's energy is tens of levels
-        self.whitener = _whitener(stacked, floor)
-        level = self._measure(residuals, poles)
+        level = self._measure(residuals, poles, _whitener(stacked, floor))
         if self.coloured and n_channels > 1:  # else the loudest lines alone would count
             evened = stacked / np.sqrt(level / level.mean())[:, None]
-            self.whitener = _whitener(evened, floor)
-            level = self._measure(residuals, poles)
+            level = self._measure(residuals, poles, _whitener(evened, floor))
         self.colourer = np.linalg.inv(self.whitener)
         self.deviations = np.linalg.norm(self.colourer, axis=0)
         least = floor * np.sum(self.whitener**2, axis=0).max()
@@ -82,9 +80,13 @@ class Noise:
         )
 
     def _measure(
-        self, residuals: Sequence[ComplexArray], poles: ComplexArray
+        self,
+        residuals: Sequence[ComplexArray],
+        poles: ComplexArray,
+        whitener: FloatArray,
     ) -> FloatArray:
         """Whiten the residuals, and return the level on all the stretches' lines."""
+        self.whitener = whitener
         self.whitened = list(map(self._whiten, residuals))
         self._powers = [np.mean(abs(each) ** 2, axis=1) for each in self.whitened]
         n_channels = len(self.whitener)
@@ -93,7 +95,11 @@ class Noise:
             for k, power in enumerate(self._powers)
             if self._telling[k] and len(power) >= 2 * _BLOCK
         }
-        self.coloured = not self.negligible and _uneven(list(logs.values()), n_channels)
+        self.coloured = (
+            bool(logs)
+            and not self.negligible
+            and _uneven(np.concatenate(list(logs.values())), n_channels)
+        )
         if not self.coloured:
             mean = np.concatenate(self._powers).mean()
             return np.full(self._n_lines, mean * self._unbiased)
@@ -154,15 +160,13 @@ class Noise:
         Unmeasured forces and nonlinearity disturb a mode just there. `shapes` holds
         each stretch's whitened amplitudes, as (poles, inputs, channels).
         """
-        found = np.full(len(poles), 1e-300)
-        expected = found.copy()
+        found, expected = np.full((2, len(poles)), 1e-300)
         for spectrum, residual, level, shape in zip(
             self._spectra, self.whitened, self.levels, shapes, strict=True
         ):
             widths = half_width(poles, spectrum.span) + 2 * np.pi / spectrum.span
-            starts = np.searchsorted(spectrum.omega, poles.imag - 4 * widths)
-            stops = np.searchsorted(spectrum.omega, poles.imag + 4 * widths)
-            for k, near in enumerate(map(slice, starts, stops)):
+            edges = poles.imag + np.outer([-4, 4], widths)
+            for k, near in enumerate(map(slice, *spectrum.omega.searchsorted(edges))):
                 offset = (spectrum.omega[near] - poles[k].imag) / (2 * widths[k])
                 window = 1 / (1 + offset**2) / level[near]
                 along = np.sum(abs(residual[near] @ shape[k].conj().T) ** 2, axis=1)
@@ -293,18 +297,15 @@ def _profile(
     return spectrum.omega[centres], uniform_filter1d(logs, 3) - np.log(left)
 
 
-def _uneven(logs: Sequence[FloatArray], n_channels: int) -> bool:
+def _uneven(logs: FloatArray, n_channels: int) -> bool:
     """Tell whether a stretch of blocks of any width stands out from the rest."""
-    joined = np.concatenate([[], *logs])
-    if len(joined) < 2:
-        return False
     # The variance of a sample median, from the density of the power at its median.
     median = special.gammaincinv(n_channels, 0.5)
     density = np.exp(n_channels * np.log(median) - median - special.gammaln(n_channels))
     spread = 1 / (2 * density * np.sqrt(_BLOCK))
-    limit = -special.ndtri(FALSE_ALARM / (2 * len(joined)))
-    sums = np.append(0, np.cumsum(joined - joined.mean()))
-    widths = 2 ** np.arange(int(np.log2(len(joined))))
+    limit = -special.ndtri(FALSE_ALARM / (2 * len(logs)))
+    sums = np.append(0, np.cumsum(logs - logs.mean()))
+    widths = 2 ** np.arange(int(np.log2(len(logs))))
     return any(
         np.max(sums[width:] - sums[:-width]) > limit * spread * np.sqrt(width)
         for width in widths

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, special
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, runs_of
 from .stretches import Stretch
 
 # No model of low order fits the cut in the spectrum, and the misfit pulls on the poles
@@ -28,9 +28,8 @@ class Octaves:
     def __init__(self, stretches: Sequence[Stretch]) -> None:
         channels = np.vstack([each.outputs for each in stretches]).T
         self.ends = np.cumsum([len(each) for each in stretches])
-        known = np.flatnonzero(np.concatenate([each.observed for each in stretches]))
-        before = np.flatnonzero(np.diff(known) > 1)
-        self.gaps = np.c_[known[before] + 1, known[before + 1]]
+        known = runs_of(np.concatenate([each.observed for each in stretches]))
+        self.gaps = np.c_[known[:-1, 1], known[1:, 0]]
         # A step between two recordings would reach into every octave.
         steps = channels[:, self.ends[:-1]] - channels[:, self.ends[:-1] - 1]
         channels[:, self.ends[0] :] -= np.repeat(
@@ -45,10 +44,9 @@ class Octaves:
         Those that would need the record's own sampling rate count as one.
         """
         low = max(low, 2 * np.pi * MIN_CYCLES / len(self.cosines))
-        edges = [high]
-        while edges[-1] > low:
-            edges.append(min(edges[-1], np.pi / _MARGIN) / 2)
-        return np.maximum(edges, low)
+        halvings = np.arange(1, len(self.cosines).bit_length())
+        edges = np.append(high, min(high, np.pi / _MARGIN) / 2.0**halvings)
+        return np.unique(np.maximum(edges, low))[::-1]
 
 
 class Octave:

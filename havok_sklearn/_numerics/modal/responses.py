@@ -44,11 +44,11 @@ def spectral_transfer(fit: PoleFit, number: int) -> Transfer:
     scale = (np.exp(-start) - np.exp(fit.poles * spectrum.length - start)) / np.sqrt(
         spectrum.length
     )
-    smooth = fit.weights[number][2 * len(fit.poles) :, inputs]
+    smooth = fit.weights[number][len(fit.poles) :, :, inputs]
     forces = spectrum.inputs[:, inputs]
     return (
         fit.amplitudes[number][:, inputs] * scale[:, None, None],
-        smooth[::2] + 1j * smooth[1::2],
+        smooth[:, 0] + 1j * smooth[:, 1],
         (spectrum.omega[0], spectrum.omega[-1]),
         (forces.conj().T @ forces).real,
     )

@@ -234,8 +234,6 @@ def _reductions(solution: Solution) -> Iterator[tuple[complex, ComplexArray, int
     poles, degree = solution.poles, solution.degree
     if degree > 2:
         yield 0, poles, degree - 2, 4
-    if not len(poles):
-        return
     variances = solution.covariance.diagonal().reshape(-1, 2)
     errors = np.sqrt(variances[:, 0] + variances[:, 1] * is_complex(poles))
     distances = abs(poles - poles[:, None]) + np.diag(np.full(len(poles), np.inf))

@@ -13,7 +13,7 @@ using arbitrary signals. IEEE Transactions on Automatic Control 42(12).
 
 import cmath
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -99,56 +99,33 @@ class LineSpectrum:
         """
         return 1 / max(1 - self.missing, 0.6)
 
-    def terms(
-        self, poles: ComplexArray, degree: int, omega: FloatArray, inputs: ComplexArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return a model's terms as rows, and the derivatives of those of the poles.
-
-        They are the `sinusoids`, and then `degree` Legendre polynomials times 1 and i,
-        each times each row of `inputs`. A row has the real and the imaginary part at
-        each frequency in turn.
-        """
-        plain = np.zeros((len(poles) + degree, 2, *inputs.shape), dtype=np.complex128)
-        timed = np.zeros_like(plain[: len(poles)])
-        sinusoids(poles, omega, inputs, self.length, plain, timed)
-        if degree:
-            smooth = legendre.legvander(self._place(omega), degree - 1).T
-            plain[len(poles) :] = smooth[:, None, None] * [inputs, 1j * inputs]
-        shape = -1, 2 * len(omega)
-        return plain.view(float).reshape(shape), timed.view(float).reshape(shape)
-
-    def _place(self, omega: FloatArray) -> FloatArray:
+    def polynomials(self, omega: FloatArray, degree: int) -> FloatArray:
+        """Return the first `degree` Legendre polynomials over these lines, as rows."""
         low = self.omega[0]
-        return (2 * (omega - low) / max(self.omega[-1] - low, 1e-12) - 1).clip(-1, 1)
-
-    def responses(self, poles: ComplexArray, weights: FloatArray) -> ComplexArray:
-        """Return the model's response to each input, as (lines, inputs, channels).
-
-        `weights` multiply the rows of `terms`.
-        """
-        count = 2 * len(poles)
-        if abs(self.omega * self.length / (2 * np.pi) - self.lines).max() > 1e-8:
-            terms, _ = self.terms(
-                poles, (len(weights) - count) // 2, self.omega, self.inputs.T
-            )
-            return np.tensordot(terms.view(np.complex128).T, weights, axes=1)
-        flat = weights.reshape(len(weights), math.prod(weights.shape[1:]))
-        rows = synthesise(poles, flat[:count:2] + 1j * flat[1:count:2], self.length)
-        response = transform(rows)[self.lines]
-        if len(flat) > count:
-            smooth = flat[count::2] + 1j * flat[count + 1 :: 2]
-            response += legendre.legval(self._place(self.omega), smooth).T
-        return response.reshape(len(response), *weights.shape[1:])
+        place = 2 * (omega - low) / max(self.omega[-1] - low, 1e-12) - 1
+        return legendre.legvander(place.clip(-1, 1), degree).T[:degree]
 
     def residual(self, poles: ComplexArray, weights: FloatArray) -> ComplexArray:
         """Return the outputs less the model, with no error at the missing samples.
 
         Until there are poles to fill them, those keep the values that they came with.
+        `weights` are those of `Cells.plus`.
         """
-        fitted = np.einsum("li,lic->lc", self.inputs, self.responses(poles, weights))
+        if abs(self.omega * self.length / (2 * np.pi) - self.lines).max() > 1e-8:
+            # A measured response between the lines has no transform, and no gaps.
+            lines = Cells(self, self.omega, self.inputs.T, self.outputs.T)
+            return lines.plus(poles, -weights).outputs.T
+        flat = weights.reshape(-1, 2, math.prod(weights.shape[2:]))
+        motion, smooth = np.split(flat[:, 0] + 1j * flat[:, 1], [len(poles)])
+        responses = transform(synthesise(poles, motion, self.length))[self.lines]
+        if len(smooth):
+            responses += self.polynomials(self.omega, len(smooth)).T @ smooth
+        error = self.outputs - np.einsum(
+            "li,lic->lc", self.inputs, responses.reshape(*self.inputs.shape, -1)
+        )
         if not self.missing or not len(poles):
-            return self.outputs - fitted
-        rows = self.in_time(self.outputs - fitted)
+            return error
+        rows = self.in_time(error)
         rows -= rows[self.observed].mean(axis=0)
         rows[~self.observed] = 0
         return transform(rows)[self.lines] * self.gain
@@ -156,13 +133,14 @@ class LineSpectrum:
     def drive(self, poles: ComplexArray) -> ComplexArray:
         """Return a square root of the inputs' mean cross power over each peak."""
         count = self.inputs.shape[1]
-        power = np.ones((len(poles), count, count), dtype=np.complex128)
         if count == 1:
-            return power
-        for k, width in enumerate(half_width(poles, self.span)):
-            peak = 2 * width / ((self.omega - poles[k].imag) ** 2 + width**2)
-            power[k] = (self.inputs.conj().T * peak) @ self.inputs / self.length
-        values, vectors = np.linalg.eigh(power)
+            return np.ones((len(poles), 1, 1), dtype=np.complex128)
+        peaks = (
+            2 * width / ((self.omega - pole.imag) ** 2 + width**2) / self.length
+            for pole, width in zip(poles, half_width(poles, self.span), strict=True)
+        )
+        power = [(self.inputs.conj().T * peak) @ self.inputs for peak in peaks]
+        values, vectors = np.linalg.eigh(np.reshape(power, (-1, count, count)))
         return np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.conj().mT
 
     def energies(self, poles: ComplexArray) -> FloatArray:
@@ -175,6 +153,44 @@ class LineSpectrum:
         whole = np.zeros((self.length // 2 + 1, values.shape[1]), dtype=np.complex128)
         whole[self.lines] = values
         return fft.irfft(whole, self.length, axis=0, norm="ortho")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A spectrum at any frequencies, as a rule those of a few averaged lines.
+
+    `outputs` has a row for each channel, and `inputs` one for each input.
+    """
+
+    spectrum: LineSpectrum
+    omega: FloatArray
+    inputs: ComplexArray
+    outputs: ComplexArray
+
+    def terms(self, poles: ComplexArray, degree: int) -> tuple[FloatArray, FloatArray]:
+        """Return a model's terms as rows, and the derivatives of those of the poles.
+
+        They are the `sinusoids`, and then `degree` Legendre polynomials times 1 and i,
+        each times each input. A row has the real and the imaginary part at each
+        frequency in turn.
+        """
+        plain = np.zeros((len(poles) + degree, 2, *self.inputs.shape), np.complex128)
+        timed = np.zeros_like(plain[: len(poles)])
+        sinusoids(poles, self.omega, self.inputs, self.spectrum.length, plain, timed)
+        if degree:
+            smooth = self.spectrum.polynomials(self.omega, degree)[:, None, None]
+            plain[len(poles) :] = smooth * [self.inputs, 1j * self.inputs]
+        shape = -1, 2 * len(self.omega)
+        return plain.view(float).reshape(shape), timed.view(float).reshape(shape)
+
+    def plus(self, poles: ComplexArray, weights: FloatArray) -> "Cells":
+        """Return the cells with a model's response added to the outputs.
+
+        `weights` multiply the `terms`, as (poles + degree, 2, inputs, channels).
+        """
+        columns, _ = self.terms(poles, len(weights) - len(poles))
+        fitted = weights.reshape(-1, len(self.outputs)).T @ columns
+        return replace(self, outputs=self.outputs + fitted.view(np.complex128))
 
 
 def transform(rows: FloatArray) -> ComplexArray:

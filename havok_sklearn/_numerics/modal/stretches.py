@@ -110,14 +110,12 @@ def ring_downs(stretch: Stretch) -> list[Stretch]:
     """Return the free motion after each hit, and any that the stretch starts with."""
     rows = np.flatnonzero(stretch.observed)
     hits = find_hits(stretch.outputs[rows], rows)
-    if not hits:
-        return [stretch]
     stops = [rows[onset - 1] + 1 for onset, _ in hits] + [len(stretch)]
     parts = [
         stretch.part(rows[min(start, len(rows) - 1)], stop, start - onset)
         for (onset, start), stop in zip(hits, stops[1:], strict=True)
     ]
-    if hits[0][0] >= 2 * LAGS:
+    if hits and hits[0][0] >= 2 * LAGS:
         early, late = np.array_split(stretch.outputs[rows[: hits[0][0]]], 2)
         if early.var(axis=0).sum() > 2 * late.var(axis=0).sum():
             parts.insert(0, stretch.part(0, stops[0]))
@@ -163,11 +161,9 @@ def essential_channels(rows: FloatArray) -> FloatArray:
     """Return basis rows for the channels: fewer if they repeat or are too many."""
     n_rows, n_channels = rows.shape
     _, values, basis = np.linalg.svd(np.linalg.qr(rows, "r"), full_matrices=False)
-    kept = values > 1e-10 * values[0]
+    rank = np.sum(values > 1e-10 * values[0])
     # The noise of more channels than this can't be measured in every direction.
     most = max(n_rows // 10, 4)
     if n_channels > most:
-        kept &= values > 1.5 * np.median(values)
-        kept[:4] = values[:4] > 1e-10 * values[0]
-        kept[most:] = False
-    return np.eye(n_channels) if kept.sum() == n_channels else basis[kept]
+        rank = min(rank, np.sum(values > 1.5 * np.median(values)).clip(4, most))
+    return np.eye(n_channels) if rank == n_channels else basis[:rank]

@@ -18,7 +18,6 @@ squares problems. BIT 15.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,32 +26,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ..arrays import ComplexArray, FloatArray, IntArray
 from ..marquardt import descend
-from .spectrum import MAX_DEGREE, LineSpectrum, half_width, is_complex
+from .spectrum import MAX_DEGREE, Cells, LineSpectrum, half_width, is_complex
 
 FEW_POLES = 20
 _MIN_CELLS = 3 * MAX_DEGREE  # three for each term of the richest background
 MAX_STEPS = 8  # after which the cells and the noise are due to be renewed
 FASTEST_DECAY = 5.0  # per sample; anything faster is a single spike
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A spectrum in few rows, whose noise is white and of unit variance.
-
-    `outputs` has a row for each channel, and `inputs` one for each input.
-    """
-
-    spectrum: LineSpectrum
-    omega: FloatArray
-    inputs: ComplexArray
-    outputs: ComplexArray
-
-    def plus(self, poles: ComplexArray, weights: FloatArray) -> "Cells":
-        """Return the cells with a model's response added to the outputs."""
-        degree = len(weights) // 2 - len(poles)
-        columns, _ = self.spectrum.terms(poles, degree, self.omega, self.inputs)
-        fitted = weights.reshape(len(columns), len(self.outputs)).T @ columns
-        return replace(self, outputs=self.outputs + fitted.view(np.complex128))
 
 
 def average(
@@ -64,7 +43,8 @@ def average(
 ) -> Cells:
     """Return `values` in cells that resolve `poles`; `level` is the noise's variance.
 
-    In each cell, only what a constant response to the inputs can explain is kept.
+    In each cell, only what a constant response to the inputs can explain is kept. The
+    cells' noise is white and of unit variance.
     """
     omega = spectrum.omega
     widest = (omega[-1] - omega[0]) / (cell * _MIN_CELLS)
@@ -102,67 +82,64 @@ class Projection:
 
     Attributes
     ----------
-    weights : ndarray of shape (2 * n_poles + 2 * degree, n_inputs, n_channels)
+    weights : ndarray of shape (n_poles + degree, 2, n_inputs, n_channels)
     residual : ndarray of shape (n_channels, 2 * n_cells)
     """
 
     def __init__(self, cells: Cells, poles: ComplexArray, degree: int) -> None:
-        self._count = len(poles)
-        self._columns, self._tangents = cells.spectrum.terms(
-            poles, degree, cells.omega, cells.inputs
-        )
+        self._columns, self._tangents = cells.terms(poles, degree)
         gram = self._columns @ self._columns.T
         self._factor = self._to_basis = inverse_root(gram, 1e-13)
         self._crowded = np.max(self._factor**2 * gram.diagonal(), initial=0) > 1e5
         if self._crowded:
             # A second pass over the Gram matrix is as exact as a QR, and still faster.
-            first = self._factor
-            self._columns = first @ self._columns
+            self._columns = self._to_basis @ self._columns
             gram = self._columns @ self._columns.T
             gram[np.diag_indices_from(gram)] += 1e-8  # dependent terms fade out
             self._factor = inverse_root(gram, 1e-15)
-            self._to_basis = self._factor @ first
+            self._to_basis = self._factor @ self._to_basis
         self.residual = cells.outputs.view(float)
         coordinates = np.zeros((len(self.residual), len(gram)))
         for _ in range(2):  # the second pass takes up what rounding left
             part = self.residual @ self._columns.T @ self._factor.T
             self.residual = self.residual - part @ self._factor @ self._columns
             coordinates += part
-        shape = (-1, len(cells.inputs), len(self.residual))
-        self.weights = (coordinates @ self._to_basis).T.reshape(shape)
+        n_inputs, n_channels = len(cells.inputs), len(cells.outputs)
+        weights = (coordinates @ self._to_basis).T
+        self.weights = weights.reshape(-1, 2, n_inputs, n_channels)
+        self._by_pole = weights.reshape(-1, 2 * n_inputs, n_channels)[: len(poles)]
 
     def gains(self) -> FloatArray:
         """Return the rise in the sum of squares if each pole alone were left out."""
-        count = self._count
-        size = 2 * self.weights.shape[1]
-        factors = self._to_basis.T[: count * size].reshape(count, size, -1)
-        weights = self.weights[: 2 * count].reshape(count, size, -1)
-        covariance = factors @ factors.transpose(0, 2, 1)
+        count, size, _ = self._by_pole.shape
+        factors = self._to_basis.T[: count * size].reshape(
+            count, size, len(self._factor)
+        )
+        covariance = factors @ factors.mT
         covariance *= 1 + 1e-13 * np.eye(size)
-        return np.sum(weights * np.linalg.solve(covariance, weights), axis=(1, 2))
+        return np.einsum(
+            "kic,kic->k", self._by_pole, np.linalg.solve(covariance, self._by_pole)
+        )
 
     def normal_equations(self) -> tuple[FloatArray, FloatArray]:
         """Return J'J and J'r for the poles' real and imaginary parts in turn."""
-        count = self._count
-        tangents = self._tangents
-        size = len(tangents) // count
-        along = self.weights[: 2 * count].reshape(count, 2, size // 2, -1)
-        across = np.stack([-along[:, 1], along[:, 0]], axis=1)
+        count, size, _ = self._by_pole.shape
+        cosines, sines = self._by_pole[:, : size // 2], self._by_pole[:, size // 2 :]
         # The derivative by part j of pole k is mix[k, j].T @ tangents[k].
-        mix = np.stack([along, across], axis=1).reshape(count, 2, size, -1)
-        along_residual = (tangents @ self.residual.T).reshape(count, 1, size, -1)
-        gradient = np.sum(mix * along_residual, axis=(2, 3)).ravel()
+        mix = np.stack([self._by_pole, np.hstack([-sines, cosines])], axis=1)
+        along_residual = (self._tangents @ self.residual.T).reshape(self._by_pole.shape)
+        gradient = np.sum(mix * along_residual[:, None], axis=(2, 3)).ravel()
 
-        inside = tangents @ self._columns.T @ self._factor.T
+        inside = self._tangents @ self._columns.T @ self._factor.T
         if self._crowded:
-            tangents = tangents - inside @ self._factor @ self._columns
-            gram = tangents @ tangents.T
+            outside = self._tangents - inside @ self._factor @ self._columns
+            gram = outside @ outside.T
         else:
-            gram = tangents @ tangents.T - inside @ inside.T
+            gram = self._tangents @ self._tangents.T - inside @ inside.T
         # Summed over the channels first, so that the cost hardly grows with them.
         pairs = np.tensordot(mix, mix, (3, 3))
         matrix = np.einsum("kialjb,kalb->kilj", pairs, gram.reshape((count, size) * 2))
-        return matrix.reshape(2 * count, -1), gradient
+        return matrix.reshape(2 * count, 2 * count), gradient
 
 
 class Solution:
@@ -212,14 +189,12 @@ class Solution:
             local = Cells(
                 each.spectrum, each.omega[near], each.inputs[:, near].copy(), residual
             )
-            cells.append(local.plus(poles, projection.weights[term_rows(members)]))
+            cells.append(local.plus(poles, projection.weights[members]))
         return Solution(cells, poles, degree)
 
     @cached_property
     def gains(self) -> FloatArray:
         """The rise in the cost if each pole alone were left out."""
-        if not len(self.poles):
-            return np.empty(0)
         return np.sum([each.gains() for each in self.projections], axis=0)
 
     @cached_property
@@ -264,11 +239,6 @@ class Solution:
         return Solution(self.cells, growth + 1j * folded, self.degree)
 
 
-def term_rows(members: IntArray) -> IntArray:
-    """Return the places of some poles' terms: each one's cosine, and then its sine."""
-    return (2 * members[:, None] + np.arange(2)).ravel()
-
-
 def refine(
     solution: Solution,
     tolerance: float,
@@ -282,8 +252,6 @@ def refine(
     than `tolerance`, or so little that the cost `goal` is out of reach.
     """
     origin = solution.poles
-    if not len(origin):
-        return solution, True
     reach = 0.7 * abs(origin.real) + 20 / solution.span
     for solution in descend(  # noqa: B020
         solution,
@@ -311,15 +279,18 @@ def refine_clusters(
     raise the whole cost are taken again with all poles together.
     """
     if len(solution.clusters) > 1:
-        poles = solution.poles.copy()
-        arrived = True
-        for members in solution.clusters:
-            part, done = refine(solution.part(members, degree), tolerance)
-            poles[members] = part.poles
-            arrived &= done
+        parts, arrived = zip(
+            *(
+                refine(solution.part(each, degree), tolerance)
+                for each in solution.clusters
+            ),
+            strict=True,
+        )
+        order = np.argsort(np.concatenate(solution.clusters))
+        poles = np.concatenate([part.poles for part in parts])[order]
         trial = Solution(solution.cells, poles, solution.degree)
         if degree or trial.cost <= solution.cost:
-            return trial, arrived
+            return trial, all(arrived)
     return refine(solution, tolerance)
 
 
