@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from .._numerics.arrays import BoolArray, FloatArray, IntArray, runs_of, spread_evenly
+from .._numerics.arrays import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    runs_of,
+    spread_evenly,
+    unit_range,
+)
 from .._numerics.selection import DIVERGED, EXACT
 from .._numerics.system import FitData, System, cut
 
@@ -28,55 +35,33 @@ Hold: TypeAlias = Literal["end", "blocks", "extremes"]
 class Fold:
     """Rows to fit, and runs through the others.
 
-    Run k starts after row ``origins[k] - 1`` of `rows`, which has ``ages[k]`` rows of
-    its segment up to it. `targets` are the rows that it forecasts. `cells` numbers the
-    test and the range of steps of each, and is -1 past the held rows.
+    Each run starts from one of the `histories`, which hold all earlier rows of its
+    segment. `targets` are the rows that it forecasts. `cells` numbers the test and the
+    range of steps of each, and is -1 past the held rows.
     """
 
     fitted: FitData
-    rows: FloatArray
-    origins: IntArray
-    ages: IntArray
+    histories: list[FloatArray]
     targets: FloatArray
     cells: IntArray
 
-    def misses(self, system: System) -> FloatArray:
-        """Return the errors of the runs, of shape (runs, steps, states)."""
-        lengths = np.minimum(self.ages, system.span)
-        histories = [
-            self.rows[origin - length : origin]
-            for origin, length in zip(self.origins, lengths, strict=True)
-        ]
-        runs = system.forecast(histories, self.targets[..., system.controls])
-        return runs - self.targets[..., system.states]
 
-
-@dataclass(frozen=True)
 class HeldOut:
-    """The folds of a record, and the weight of each range of steps.
+    """The `folds` of a record, for runs of `reach` steps after `history` rows.
+
+    The steps 1, 2 to 4, 5 to 16 and so on have equal `weights`. With controls each step
+    counts alike, because only they keep a long run on track.
 
     A single step or hit can't be both fitted and held. Such a record `is_seen`: its one
     fold fits all rows, and runs through all.
     """
 
-    folds: list[Fold]
-    weights: FloatArray
-    spread: FloatArray
-    n_held: int
-    is_seen: bool
-
-    @classmethod
-    def of(cls, data: FitData, history: int, reach: int, hold: Hold) -> Self:
-        """Hold rows out of `data`, for runs of `reach` steps after `history` rows.
-
-        The steps 1, 2 to 4, 5 to 16 and so on count alike. With controls each step
-        counts alike, because only they keep a long run on track.
-        """
+    def __init__(self, data: FitData, history: int, reach: int, hold: Hold) -> None:
         rows = np.vstack(data.segments)
         ages = np.concatenate([np.arange(len(x)) for x in data.segments])
         # Scaled first: the squares of 1e-160 or 1e160 are not floats.
-        peak = np.ptp(rows, axis=0) + 1e-300
-        shares = (rows - rows[0]) / peak
+        shares = unit_range(rows)
+        self.spread = (np.ptp(rows, axis=0) * shares.std(axis=0))[data.states]
         steps = np.diff(shares, axis=0, prepend=0)[:, data.controls] ** 2
         steps[ages == 0] = 0
         # Held blocks would take a rare step away from the fit, or repeat the level of
@@ -84,37 +69,29 @@ class HeldOut:
         if (steps.sum(axis=0) <= 4 * N_TESTS * shares.var(axis=0)[data.controls]).any():
             hold = "end"
         splits = _splits(shares[:, data.states], reach, hold)
-        is_seen = bool(splits) and _is_lopsided(shares, steps, splits[0][0])
-        if is_seen:
+        self.is_seen = bool(splits) and _is_lopsided(shares, steps, splits[0][0])
+        if self.is_seen:
             splits, history = [(ages >= 0, ages >= 0)], 1
         usable = ages >= max(min(history, int(np.median(ages))), 1)
         splits = [
             (fitted, held & usable) for fitted, held in splits if held[usable].any()
         ]
         every = sum((held for _, held in splits), np.zeros(len(rows))) > 0
+        self.n_held = int(every.sum())
         ranges = np.ceil(np.log2(np.arange(1, reach + 1)) / 2).astype(np.intp)
-        weights = (4.0 if data.controls else 1.0) ** np.arange(ranges[-1] + 1)
         count = max(_RUN_ROWS // (reach * max(len(splits), 1)), N_TESTS)
-        folds = []
+        self.folds = []
         for fitted, held in splits:
             ahead, cells = _runs(held, every, ranges, count)
             part = data.with_segments(
                 [x for ends in runs_of(fitted) for x in cut(data.segments, *ends)]
             )
+            histories = [rows[first - ages[first] : first] for first in ahead[:, 0]]
             targets = rows.take(ahead, axis=0, mode="clip")
-            folds.append(
-                Fold(part, rows, ahead[:, 0], ages[ahead[:, 0]], targets, cells)
-            )
-        weights = weights[
-            : max((f.cells.max() // N_TESTS for f in folds), default=0) + 1
-        ]
-        return cls(
-            folds,
-            weights / weights.sum(),
-            (peak * shares.std(axis=0))[data.states],
-            int(every.sum()),
-            is_seen,
-        )
+            self.folds.append(Fold(part, histories, targets, cells))
+        last = max((fold.cells.max() // N_TESTS for fold in self.folds), default=0)
+        self.weights = (4.0 if data.controls else 1.0) ** np.arange(last + 1)
+        self.weights /= self.weights.sum()
 
     def log_errors(self, systems: Sequence[System]) -> FloatArray:
         """Return the logarithm of the error in each range of steps, one in each row.
@@ -127,9 +104,13 @@ class HeldOut:
         size = len(self.weights) * N_TESTS
         sums = np.zeros((1 + max(moving.sum(), 1), size))
         for fold, system in zip(self.folds, systems, strict=True):
+            runs = system.forecast(
+                [x[-system.span :] for x in fold.histories],
+                fold.targets[..., system.controls],
+            )
             inside = fold.cells >= 0
-            misses = fold.misses(system)[inside][:, moving] / self.spread[moving]
-            squares = np.fmin(misses**2, DIVERGED**2)
+            misses = (runs - fold.targets[..., system.states])[inside][:, moving]
+            squares = np.fmin((misses / self.spread[moving]) ** 2, DIVERGED**2)
             for total, values in zip(sums, [None, *squares.T], strict=False):
                 total += np.bincount(fold.cells[inside], values, size)
         by_test = sums.reshape(len(sums), -1, N_TESTS)
@@ -163,7 +144,7 @@ def _splits(
 ) -> list[tuple[BoolArray, BoolArray]]:
     """Return masks of the fitted and the held rows of each fold.
 
-    The `states` are in shares of their range.
+    The `states` are centred, and in shares of their range.
     """
     n = len(states)
     place = np.arange(n)
@@ -178,9 +159,8 @@ def _splits(
     # A nonlinear model fails first beyond the range that it was fitted on, which
     # the largest motion tests. Blocks of all other sizes are held, and the newest.
     blocks = place * 2 * N_TESTS // n
-    sizes = np.abs(states - states.mean(axis=0))
     peaks = np.maximum.reduceat(
-        sizes.max(axis=1), np.unique(blocks, return_index=True)[1]
+        np.abs(states).max(axis=1), np.unique(blocks, return_index=True)[1]
     )
     by_size = np.argsort(peaks, kind="stable")[-1 if hold == "extremes" else -3 :: -4]
     held = np.isin(blocks, [*by_size, blocks[-1]])

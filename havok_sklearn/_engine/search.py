@@ -1,6 +1,7 @@
 """The one search: a family proposes specs, and the simplest that holds up is kept."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -35,11 +36,6 @@ class Trial:
     size: float
     log_errors: FloatArray
     error_at_length: float = np.inf
-
-    @property
-    def error(self) -> float:
-        """The RMS error on the held rows, in standard deviations."""
-        return float(np.exp(self.log_errors[0]))
 
 
 class Search(Generic[Spec]):
@@ -104,7 +100,7 @@ class Search(Generic[Spec]):
         # Without controls, the record holds as many separate runs as there are tests.
         reach = max(longest // (4 if self.data.controls else 2 * N_TESTS), N_TESTS)
         reach = 1 if self._one_step else min(reach, _LONGEST_RUN)
-        return HeldOut.of(self.data, self._history, reach, self._hold)
+        return HeldOut(self.data, self._history, reach, self._hold)
 
     def note(self, spec: Spec, test: str, error: float) -> None:
         """List a candidate that the family has judged by a `test` of its own."""
@@ -112,10 +108,19 @@ class Search(Generic[Spec]):
         next(self._bar, None)
 
     def error(self, spec: Spec) -> float:
-        """Return a spec's error; infinity if it can't be fitted."""
+        """Return a spec's RMS error on the held rows, in standard deviations.
+
+        It is infinite if the spec can't be fitted.
+        """
         if spec not in self.trials:
-            self.trials[spec] = self._try(spec)
-        return self.trials[spec].error
+            self.trials[spec] = Trial(np.inf, np.full(1 + N_TESTS, np.inf))
+            # The plain forecasters don't count towards the limit.
+            if self.held_out.folds and (
+                spec.baseline or next(self._bar, None) is not None
+            ):
+                with suppress(ValueError):  # too few rows; LinAlgError is one too
+                    self.trials[spec] = self._try(spec)
+        return float(np.exp(self.trials[spec].log_errors[0]))
 
     def walk(
         self,
@@ -212,7 +217,7 @@ class Search(Generic[Spec]):
         """End the search, and return ``selection_`` with the parameters `names`."""
         for _ in self._bar:
             pass
-        rows = self._notes | {(s, "forecast"): t.error for s, t in self.trials.items()}
+        rows = self._notes | {(s, "forecast"): self.error(s) for s in self.trials}
         specs = [spec for spec, _ in rows]
         return selection_table(
             [{name: getattr(spec, name) for name in names} for spec in specs],
@@ -222,24 +227,17 @@ class Search(Generic[Spec]):
             error=list(rows.values()),
         )
 
+    # Many a candidate overflows on its way to being rejected.
+    @np.errstate(all="ignore")
     def _try(self, spec: Spec) -> Trial:
-        failed = Trial(np.inf, np.full(1 + N_TESTS, np.inf))
-        plain = spec.baseline is not None
-        if not self.held_out.folds or (not plain and next(self._bar, None) is None):
-            return failed
-        try:
-            # Many a candidate overflows on its way to being rejected.
-            with np.errstate(all="ignore"):
-                fit = baseline_of if plain else self._fit
-                systems = [fit(fold.fitted, spec) for fold in self.held_out.folds]
-                log_errors = self.held_out.log_errors(systems)
-        except ValueError:  # too few rows; LinAlgError is one too
-            return failed
+        fit = baseline_of if spec.baseline else self._fit
+        systems = [fit(fold.fitted, spec) for fold in self.held_out.folds]
+        log_errors = self.held_out.log_errors(systems)
         n_regressors = spec.n_delays * self.data.n_channels + (spec.feedthrough is True)
         n_coefficients = n_regressors * len(self.data.states)
         size = (
             n_coefficients * (spec.baseline == "ridge")
-            if plain
+            if spec.baseline
             else self._size(systems[-1])
         )
         if self._floor:

@@ -45,19 +45,31 @@ class SearchedModel(DynamicalModel):
     # The fields of the spec that may be "auto", and so make up `chosen_params_`.
     _CHOSEN: ClassVar[tuple[str, ...]]
 
-    controls: Any
-    dt: float | None
-    horizon: int
-    verbose: bool
-    n_delays: Any
-    baseline: Any
-    alpha: float
-    feedthrough: Any
-
     selection_: dict[str, Any]
     _spec: Any
     _sample: Sample | None = None
     _bands: ErrorTable | None = None
+
+    def __init__(
+        self,
+        *,
+        n_delays: Any,
+        controls: Any,
+        horizon: int,
+        dt: float | None,
+        feedthrough: Any,
+        baseline: Any,
+        alpha: float,
+        verbose: bool,
+    ) -> None:
+        self.n_delays = n_delays
+        self.controls = controls
+        self.horizon = horizon
+        self.dt = dt
+        self.feedthrough = feedthrough
+        self.baseline = baseline
+        self.alpha = alpha
+        self.verbose = verbose
 
     @abstractmethod
     def _request(self) -> Any:
@@ -67,9 +79,8 @@ class SearchedModel(DynamicalModel):
     def _choose(self, request: Any, condition: Condition) -> Any:
         """Return a spec without "auto", and set `selection_`. See `_search`."""
 
-    @staticmethod
     @abstractmethod
-    def _fit_system(data: FitData, spec: Any) -> System:
+    def _fit_system(self, data: FitData, spec: Any) -> System:
         """Return the system of some rows. This depends on nothing else."""
 
     @staticmethod

@@ -1,5 +1,6 @@
 """The estimator: a state-space model on delay coordinates, with bounded units."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from .._core.warn import warn
 from .._engine.condition import Condition
 from .._engine.heldout import SHORT
 from .._engine.linear import LinearDynamicalModel, affine_forecast
-from .._engine.search import baseline_of
 from .._engine.searched import SearchedModel
 from .._numerics.arrays import FloatArray, limits_of
 from .._numerics.baselines import ARX
@@ -129,18 +129,20 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         alpha: float = 0.0,
         verbose: bool = False,
     ) -> None:
-        self.n_delays = n_delays
+        super().__init__(
+            n_delays=n_delays,
+            controls=controls,
+            horizon=horizon,
+            dt=dt,
+            feedthrough=feedthrough,
+            baseline=baseline,
+            alpha=alpha,
+            verbose=verbose,
+        )
         self.rank = rank
         self.n_units = n_units
-        self.controls = controls
-        self.horizon = horizon
-        self.dt = dt
         self.random_state = random_state
         self.n_jobs = n_jobs
-        self.feedthrough = feedthrough
-        self.baseline = baseline
-        self.alpha = alpha
-        self.verbose = verbose
 
     def forcing(self, X: Any) -> Any:
         """Return f, the learnt forcing of each coordinate, at each row.
@@ -215,7 +217,13 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
             data = data.with_segments([rng.normal(x, size) for x in data.segments])
         # Without controls the largest motion is often a transient that never recurs.
         hold = "extremes" if data.controls else "blocks"
-        search = self._search(data, condition, history=window, hold=hold)
+        search = self._search(
+            data,
+            condition,
+            fit=partial(self._fit_system, draft=True),
+            history=window,
+            hold=hold,
+        )
         spec = request._replace(
             baseline=None if request.baseline == "auto" else request.baseline
         )
@@ -230,20 +238,12 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         self.selection_ = search.table(spec, self._CHOSEN[:4])
         return spec
 
-    @staticmethod
-    def _fit_system(
-        data: FitData, spec: Spec, *, draft: bool = True, n_jobs: int | None = None
-    ) -> System:
-        return fit_network(data, *spec[:3], *spec[-2:], draft=draft, n_jobs=n_jobs)
+    def _fit_system(self, data: FitData, spec: Spec, *, draft: bool = False) -> System:
+        return fit_network(data, *spec[:3], *spec[-2:], draft=draft, n_jobs=self.n_jobs)
 
     @staticmethod
     def _size(system: NetworkSystem) -> float:
         return int(np.count_nonzero(system.network.flat()))
-
-    def _refit(self, data: FitData) -> System:
-        if self._spec.baseline:
-            return baseline_of(data, self._spec)
-        return self._fit_system(data, self._spec, draft=False, n_jobs=self.n_jobs)
 
     def _fit_spec(self, spec: Spec, condition: Condition) -> FitData:
         data = condition.data

@@ -30,6 +30,8 @@ def descend(
     """Yield `point`, and then up to `max_steps` points of ever lower cost.
 
     A point is whatever the callbacks share, such as parameters with their residuals.
+    It should keep its `cost`, which is asked for more than once.
+
     `normal_equations` returns JᵀJ and Jᵀe, for the residuals e and the Jacobian J of
     the fitted values. `move` returns the point after a step, which it may shorten. A
     point that is not allowed has an infinite or NaN cost.
@@ -44,7 +46,6 @@ def descend(
     follows a curved valley (geodesic acceleration).
     """
     yield point
-    current = cost(point)
     for _ in range(max_steps):
         gram, gradient = normal_equations(point)
         if not np.isfinite(gram).all():
@@ -59,12 +60,11 @@ def descend(
                 correction = lapack.dpotrs(factor, bend(point, trial, step))[0]
                 if correction @ correction < step @ step:
                     trial = min(trial, move(point, step + correction), key=cost)
-            lowered = cost(trial)
-            if lowered < current:
+            if cost(trial) < cost(point):
                 break
         else:
             return
         yield trial
-        if current - lowered < tolerance:
+        if cost(point) - cost(trial) < tolerance:
             return
-        point, current, first = trial, lowered, max(level - 1, 0)
+        point, first = trial, max(level - 1, 0)

@@ -7,7 +7,7 @@ from .._numerics.arrays import FloatArray
 from .._numerics.selection import DIVERGED
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.ladder import STRESS, run_lengths
-from .._numerics.sindy.runs import Runs, rms, spread_blocks
+from .._numerics.sindy.runs import SAMPLED_ROWS, Runs, Simulation, rms
 from .._numerics.system import FitData
 from ..exceptions import FitWarning, ForecastWarning
 
@@ -21,10 +21,10 @@ def check_fit(system: DelayMap, data: FitData, *, feedback: bool) -> None:
     Under `feedback` only one step is judged, since the plant alone may be unstable.
     """
     terms, coef, record = system.terms, system.coef, system.scaled(data)
-    rows = spread_blocks(record.rows(system.span))
+    rows = record.rows(system.span, SAMPLED_ROWS)
     length = 1 if feedback else run_lengths(terms, record, quick=True)[-1]
     step, run = (
-        Runs.of(record.values, rows, system.span, n).errors(terms, coef)[1]
+        Simulation(terms, coef, Runs(record.values, rows, system.span, n)).errors
         for n in (1, length)
     )
     spread = record.values[rows][:, system.states].std(axis=0)

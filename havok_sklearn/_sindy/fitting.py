@@ -1,18 +1,16 @@
 """One fit of a ``DelaySINDy``: the terms, those that STLSQ keeps, and coefficients."""
 
 import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.filters import kept_filters
 from .._engine.search import baseline_of
-from .._numerics.arrays import BoolArray
 from .._numerics.memo import remembered
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.regression import OneStepRegression
-from .._numerics.sindy.runs import StackedRecord, spread_blocks
+from .._numerics.sindy.runs import SAMPLED_ROWS, StackedRecord
 from .._numerics.sindy.terms import Monomials, Terms, Window
 from .._numerics.system import FitData
 from .._regressor import SparseLinearRegressor
@@ -59,20 +57,11 @@ def fit_map(data: FitData, spec: MapSpec) -> DelayMap:
             scaled_record(data, spec.library).scale,
             data.limits,
         )
-    regression = regression_of(data, spec)[1]
+    full, regression = regression_of(data, spec)
     regressor = SparseLinearRegressor(spec.threshold, fit_intercept=False)
     support = regressor.fit(regression.terms, regression.states).coef_ != 0
-    system = unfitted_map(data, spec, support).fitted_to(data, refined=spec.refine)
-    held = system.saturating_controls() if spec.clip_controls else system.held
-    return replace(system, held=held)
-
-
-def unfitted_map(data: FitData, spec: MapSpec, support: BoolArray) -> DelayMap:
-    """Return a map whose coefficients are 1 for the terms in `support`."""
-    record, terms = scaled_record(data, spec.library), regression_of(data, spec)[0]
-    return DelayMap(
-        terms, 1.0 * support, record.origin, record.scale, data.limits
-    ).pruned()
+    system = full.keeping(support).fitted_to(data, refined=spec.refine)
+    return system.saturated() if spec.clip_controls else system
 
 
 @remembered
@@ -83,7 +72,7 @@ def scaled_record(data: FitData, library: Any) -> StackedRecord:
     peak = np.where(x.any(axis=0), np.abs(x).max(axis=0), 1.0)
     mean, spread = (x / peak).mean(axis=0) * peak, (x / peak).std(axis=0) * peak
     far = (library is None) & (np.abs(mean) > _FAR * spread)
-    return StackedRecord.of(
+    return StackedRecord(
         data.segments, np.where(far, mean, 0.0), np.where(spread > 0, spread, peak)
     )
 
@@ -97,6 +86,7 @@ def count_terms(data: FitData, spec: MapSpec) -> int:
     return least if least > _MAX_COEFFICIENTS else len(term_library(data, spec)[1])
 
 
+@kept_filters()
 def term_library(data: FitData, spec: MapSpec) -> tuple[Any, Terms]:
     """Return a fitted copy of the user's library, or None, and all terms of a spec."""
     window, record = (
@@ -108,23 +98,23 @@ def term_library(data: FitData, spec: MapSpec) -> tuple[Any, Terms]:
             window, spec.degree, interactions=spec.interactions
         )
     variables = window.variables(
-        record.values, spread_blocks(record.rows(spec.n_delays))
+        record.values, record.rows(spec.n_delays, SAMPLED_ROWS)
     )
-    with kept_filters():
-        # scikit-learn's clone fails on libraries that rewrite their parameters.
-        library = copy.deepcopy(spec.library).fit(
-            variables * record.scale[window.channels]
-        )
+    # scikit-learn's clone fails on libraries that rewrite their parameters.
+    library = copy.deepcopy(spec.library).fit(variables * record.scale[window.channels])
     return library, terms_of(library, window, record.scale)
 
 
-def regression_of(data: FitData, spec: MapSpec) -> tuple[Terms, OneStepRegression]:
-    """Return all terms of a spec, and the regression of the next states on them."""
+def regression_of(data: FitData, spec: MapSpec) -> tuple[DelayMap, OneStepRegression]:
+    """Return the map of all a spec's terms, and the next states' regression on them.
+
+    The map is not fitted yet: each coefficient is 1.
+    """
     return _regression(data, spec._replace(threshold=None))
 
 
 @remembered
-def _regression(data: FitData, spec: MapSpec) -> tuple[Terms, OneStepRegression]:
+def _regression(data: FitData, spec: MapSpec) -> tuple[DelayMap, OneStepRegression]:
     window, n_terms = spec.window(data.states, data.controls), count_terms(data, spec)
     if n_terms * len(data.states) > _MAX_COEFFICIENTS:
         raise ValueError(
@@ -134,10 +124,11 @@ def _regression(data: FitData, spec: MapSpec) -> tuple[Terms, OneStepRegression]
             "channels, or set interactions=False."
         )
     terms, record = term_library(data, spec)[1], scaled_record(data, spec.library)
-    rows = spread_blocks(record.rows(spec.n_delays))
+    rows = record.rows(spec.n_delays, SAMPLED_ROWS)
     regression = OneStepRegression(terms, record.values, rows)
     if not np.isfinite(regression.terms).all():
         raise ValueError(
             "Some terms of the library are NaN or infinite on the rows of X."
         )
-    return terms, regression
+    coef = np.ones((len(data.states), n_terms))
+    return DelayMap(terms, coef, record.origin, record.scale, data.limits), regression

@@ -3,13 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from .._core.filters import kept_filters
-from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.arrays import FloatArray
 from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.terms import Functions, Monomials, Terms, Window
 
@@ -43,7 +42,7 @@ def monomial_names(terms: Monomials, variables: list[str]) -> list[str]:
             variables[j] + f"^{row[j]}" * int(row[j] > 1) for j in row.nonzero()[0]
         )
         or "1"
-        for row in terms.powers
+        for row in terms.indices
     ]
 
 
@@ -52,20 +51,11 @@ def terms_of(library: Any, window: Window, scale: FloatArray) -> Terms:
     if hasattr(library, "powers_"):
         return Monomials(window, np.array(library.powers_, dtype=np.intp))
 
+    @kept_filters()
     def function(variables: FloatArray) -> FloatArray:
-        with kept_filters():
-            return np.asarray(library.transform(variables * scale[window.channels]))
+        return np.asarray(library.transform(variables * scale[window.channels]))
 
-    return Functions(window, function, np.arange(library.n_output_features_))
-
-
-def restored_terms(
-    library: Any, window: Window, scale: FloatArray, kept: IntArray
-) -> Terms:
-    """Return stored terms: the powers of monomials, or the columns of a library."""
-    if kept.ndim == 2:
-        return Monomials(window, kept)
-    return replace(cast(Functions, terms_of(library, window, scale)), columns=kept)
+    return Functions(window, np.arange(library.n_output_features_), function)
 
 
 def in_measurement_units(fitted: DelayMap, listed: Terms) -> FloatArray:
@@ -74,12 +64,16 @@ def in_measurement_units(fitted: DelayMap, listed: Terms) -> FloatArray:
     coef = np.zeros((len(states), len(listed)))
     scaled = fitted.coef * fitted.scale[states, np.newaxis]
     if isinstance(terms, Functions):
-        coef[:, terms.columns] = scaled
+        coef[:, terms.indices] = scaled
         return coef
-    places = {tuple(row): j for j, row in enumerate(cast(Monomials, listed).powers)}
+    places = {tuple(row): j for j, row in enumerate(listed.indices)}
     origin, scale = np.array([fitted.origin, fitted.scale])[:, terms.window.channels]
-    for powers, column in zip(terms.powers, scaled.T, strict=True):
-        for lower, factor in _expanded(powers, origin / scale):
+    for powers, column in zip(terms.indices, scaled.T, strict=True):
+        # By the binomial theorem, a variable with an origin brings its lower powers.
+        for lower in itertools.product(*map(range, powers * (origin == 0), powers + 1)):
+            factor = math.prod(map(math.comb, powers, lower)) * np.prod(
+                (-origin / scale) ** (powers - lower)
+            )
             coef[:, places[lower]] += column * factor / np.prod(scale**lower)
     # Only our own polynomials have an origin, and they begin with the constant.
     coef[:, 0] += fitted.origin[states]
@@ -94,21 +88,3 @@ def written_sum(coef: FloatArray, names: Sequence[str], precision: int) -> str:
         if value
     )
     return written.replace(" + -", " - ") or "0"
-
-
-def _expanded(
-    powers: IntArray, origin: FloatArray
-) -> list[tuple[tuple[int, ...], float]]:
-    """Return each term's powers and factor in ``prod((v - origin) ** powers)``."""
-    ranges = [
-        range(0 if shift else power, power + 1)
-        for power, shift in zip(powers, origin, strict=True)
-    ]
-    return [
-        (
-            lower,
-            math.prod(map(math.comb, powers, lower))
-            * float(np.prod((-origin) ** (powers - lower))),
-        )
-        for lower in itertools.product(*ranges)
-    ]

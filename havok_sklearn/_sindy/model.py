@@ -34,7 +34,7 @@ from .fitting import MapSpec, fit_map, term_library
 from .library import (
     in_measurement_units,
     monomial_names,
-    restored_terms,
+    terms_of,
     written_sum,
 )
 from .proposals import MapProposals
@@ -168,20 +168,22 @@ default="auto"
         alpha: float = 0.0,
         verbose: bool = False,
     ) -> None:
-        self.n_delays = n_delays
+        super().__init__(
+            n_delays=n_delays,
+            controls=controls,
+            horizon=horizon,
+            dt=dt,
+            feedthrough=feedthrough,
+            baseline=baseline,
+            alpha=alpha,
+            verbose=verbose,
+        )
         self.degree = degree
         self.threshold = threshold
         self.library = library
-        self.controls = controls
         self.refine = refine
-        self.horizon = horizon
-        self.dt = dt
         self.interactions = interactions
         self.clip_controls = clip_controls
-        self.feedthrough = feedthrough
-        self.baseline = baseline
-        self.alpha = alpha
-        self.verbose = verbose
 
     def __sklearn_clone__(self) -> Self:
         # Some of pysindy's libraries don't keep their parameters, and can't be cloned.
@@ -356,11 +358,9 @@ default="auto"
     def _stored_state(self) -> State:
         state = super()._stored_state()
         if "_system" in state:
-            terms = self._system.terms
-            kept = terms.powers if isinstance(terms, Monomials) else terms.columns
             names = "coef", "origin", "scale", "limits", "held"
             state["_system"] = {n: getattr(self._system, n) for n in names} | {
-                "terms": kept
+                "terms": self._system.terms.indices
             }
         return state
 
@@ -370,8 +370,13 @@ default="auto"
             # Loaded arrays may be read-only, for which the loops would compile again.
             arrays: State = {k: np.array(v) for k, v in state["_system"].items()}
             window = self._spec.window(self._states, self._inputs)
-            terms = restored_terms(
-                self._library, window, arrays["scale"], arrays.pop("terms")
+            indices = arrays.pop("terms")
+            terms = (
+                Monomials(window, indices)
+                if indices.ndim == 2
+                else replace(
+                    terms_of(self._library, window, arrays["scale"]), indices=indices
+                )
             )
             self._system = DelayMap(terms, **arrays, embed=self.embedder_.transform)
 

@@ -14,13 +14,7 @@ from .._numerics.sindy.delay_map import DelayMap
 from .._numerics.sindy.ladder import FRAGILE, NEGLIGIBLE
 from .._numerics.sindy.runs import SAMPLED_ROWS
 from .._numerics.system import FitData
-from .fitting import (
-    MapSpec,
-    count_terms,
-    fit_map,
-    regression_of,
-    unfitted_map,
-)
+from .fitting import MapSpec, count_terms, fit_map, regression_of
 
 # The powers of 2 up to 32, and the numbers halfway between them.
 _WINDOWS = sorted({n * 2**k for n in (1, 3, 4) for k in range(4)})
@@ -240,8 +234,8 @@ class MapProposals:
         own.
         """
         source = fold if self.data.n_rows < SHORT else self.data
-        support = regression_of(source, spec)[1].support(spec.threshold)
-        self._maps[spec] = unfitted_map(source, spec, support).fitted_to(
+        full, regression = regression_of(source, spec)
+        self._maps[spec] = full.keeping(regression.support(spec.threshold)).fitted_to(
             fold, refined=spec.refine, whole=self.search.data
         )
         return self._maps[spec]

@@ -1,6 +1,6 @@
 """The fit: from a start, through ever longer free runs. Counts limit all the work."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -63,17 +63,11 @@ def fit_network(
     values = np.vstack(data.segments)
     origin = values.mean(axis=0)
     scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
-    order = data.states + data.controls
-    segments = [((x - origin) / scale)[:, order] for x in data.segments]
-    windows = cut_runs(segments, n_delays, 1, ROWS)[0]
-    system = partial(
-        NetworkSystem,
-        data.states,
-        data.controls,
-        origin=origin,
-        scale=scale,
-        span=n_delays,
+    blank = NetworkSystem(
+        data.states, data.controls, (), origin, scale, np.inf, n_delays
     )
+    segments = [blank.read(x) for x in data.segments]
+    windows = cut_runs(segments, n_delays, 1, ROWS)[0]
     # Without controls, the linear model says little of where the record goes.
     filtered = n_units > 0 and not data.controls
     linear = (
@@ -86,7 +80,7 @@ def fit_network(
         v = linear.features(noisy)[:, :-1]
         count = min(n_units, _DRAFT_UNITS) if draft else n_units
         network = with_radial_units(linear, v, windows[:, -1], count)
-        return system(tuple(network), bound=2 * np.abs(v).max())
+        return replace(blank, arrays=tuple(network), bound=2 * np.abs(v).max())
     stages = _AUTONOMOUS if filtered else _DRIVEN
     usual = stages[1][0] * n_delays
     integrates = np.abs(linear.poles() - 1).min() * usual < 1
@@ -115,16 +109,15 @@ def fit_network(
             )
             noise = np.random.default_rng(seed).normal(size=rows[:, :n_delays].shape)
             rows[:, :n_delays] += held * JITTER * noise
-            with np.errstate(all="ignore"):  # a trial step may diverge
-                fitted = fit_runs(
-                    network,
-                    rows,
-                    inside,
-                    np.flatnonzero(free.flat()),
-                    prior,
-                    _PRECISION / data.n_rows,
-                    int(steps * _STEPS) if n_units else _STEPS // 3,
-                )
+            fitted = fit_runs(
+                network,
+                rows,
+                inside,
+                np.flatnonzero(free.flat()),
+                prior,
+                _PRECISION / data.n_rows,
+                int(steps * _STEPS) if n_units else _STEPS // 3,
+            )
             network = fitted.network
         return fitted
 
@@ -142,7 +135,7 @@ def fit_network(
 
     # A long record shows the gain of a rare, deep minimum, and a short one doesn't.
     n_starts = 2 if data.n_rows < 4 * ROWS else 6
-    drafts = Parallel(n_jobs, require="sharedmem")(
+    drafts = Parallel(None if draft else n_jobs, require="sharedmem")(
         delayed(start)(number)
         for number in range(1 if draft or not n_units else n_starts)
     )
@@ -157,7 +150,7 @@ def fit_network(
     bound = np.inf
     if n_units and (own > max(plant, 1) / _STEADY if plant > _STEADY else own >= 1):
         bound = 2 * np.abs(network.features(windows)[:, :rank]).max()
-    return system(tuple(network), bound=bound)
+    return replace(blank, arrays=tuple(network), bound=bound)
 
 
 def _allowed(linear: Network, n_units: int, feedthrough: bool) -> Network:

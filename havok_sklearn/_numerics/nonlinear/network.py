@@ -35,11 +35,14 @@ class Network(NamedTuple):
 
     def shaped(self, flat: FloatArray) -> "Network":
         """Return the network of this size whose parameters are `flat`."""
-        parts = np.split(flat, np.cumsum([self.inner.size, self.outer.size]))
-        inner, outer, gain = (
-            a.reshape(b.shape) for a, b in zip(parts, self[:3], strict=True)
+        inner, outer, gain = np.split(
+            flat, np.cumsum([self.inner.size, self.outer.size])
         )
-        return Network(inner, outer, gain, self.curvature)
+        return self._replace(
+            inner=inner.reshape(self.inner.shape),
+            outer=outer.reshape(self.outer.shape),
+            gain=gain.reshape(self.gain.shape),
+        )
 
     def feedback(self, *, free: bool = True) -> FloatArray:
         """Return the map from x and w to x and the next v, with x fed back if free."""
@@ -209,14 +212,9 @@ def _propagate(
             for k in range(size):
                 product[k] = signals[run, t, pairs[0, k]] * signals[run, t, pairs[1, k]]
             np.dot(slopes[run, t], state, carried)
-            for i in range(rank):
+            # The last `rank` lines are those of v, and the first ones those of x.
+            for i in range(-rank, n_outputs):
+                line = state[i] if i < 0 else jacobian[run, t, i]
                 for k in range(size):
-                    state[i, k] = (
-                        carried[i - rank, k] + directions[i - rank, k] * product[k]
-                    )
-            for i in range(n_outputs):
-                for k in range(size):
-                    jacobian[run, t, i, k] = (
-                        carried[i, k] + directions[i, k] * product[k]
-                    )
+                    line[k] = carried[i, k] + directions[i, k] * product[k]
     return jacobian

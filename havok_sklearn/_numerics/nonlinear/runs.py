@@ -37,6 +37,7 @@ class Fitted(NamedTuple):
     cost: float
 
 
+@np.errstate(all="ignore")  # a trial step may diverge
 def fit_runs(
     start: Network,
     rows: FloatArray,

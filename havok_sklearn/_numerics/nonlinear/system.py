@@ -61,14 +61,14 @@ class NetworkSystem(System):
         """Return the states after each window, under the planned controls."""
         rows = np.pad(windows, [(0, 0), (0, plans.shape[1]), (0, 0)])
         rows[:, self.span :, self.controls] = plans
-        outputs = self.network.run(self._read(rows), self.span, self.bound)[0]
+        outputs = self.network.run(self.read(rows), self.span, self.bound)[0]
         return (
             self.origin[self.states] + self.scale[self.states] * outputs[:, self.span :]
         )
 
     def features(self, x: FloatArray) -> FloatArray:
         """Return φ at each row of a segment, with v from the window before that row."""
-        padded = self._read(np.pad(x, [(self.span, 0), (0, 0)], mode="edge"))
+        padded = self.read(np.pad(x, [(self.span, 0), (0, 0)], mode="edge"))
         windows = sliding_window_view(padded, self.span + 1, axis=0).swapaxes(1, 2)
         batches = np.array_split(windows, len(x) * self.span // 2**16 + 1)
         return np.vstack([self.network.features(batch) for batch in batches])
@@ -78,7 +78,7 @@ class NetworkSystem(System):
 
         The second array is the derivative of that row's v by those controls.
         """
-        rows = self._read(
+        rows = self.read(
             history.take(np.arange(-self.span, 1) + len(history), 0, mode="clip")
         )
         *_, last, following = self.network.run(
@@ -97,7 +97,7 @@ class NetworkSystem(System):
         step = (self.network.feedback() @ self.network.outer)[len(self.states) :]
 
         def features(v: FloatArray) -> FloatArray:
-            inputs = np.r_[v, self._read(row)[len(self.states) :], 1]
+            inputs = np.r_[v, self.read(row)[len(self.states) :], 1]
             a = inputs @ self.network.inner + self.network.curvature * v @ v
             return np.r_[inputs, a / np.hypot(1, a)]
 
@@ -126,5 +126,6 @@ class NetworkSystem(System):
             x[:, -1] + self.origin[self.states],
         )
 
-    def _read(self, rows: FloatArray) -> FloatArray:
+    def read(self, rows: FloatArray) -> FloatArray:
+        """Return rows as the network reads them: scaled, with the states first."""
         return ((rows - self.origin) / self.scale)[..., self.states + self.controls]

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from ..arrays import FloatArray, IntArray
+from ..arrays import BoolArray, FloatArray, IntArray
 from ..baselines import ARX
 from ..selection import EXACT
 from ..system import FitData, System
 from .ladder import fit_coefficients, ladder_of, objective
-from .runs import SAMPLED_ROWS, StackedRecord, spread_blocks
+from .runs import SAMPLED_ROWS, StackedRecord
 from .terms import Monomials, Terms, Window
 
 _NEWTON_STEPS = 50
@@ -55,12 +55,12 @@ class DelayMap(System):
         taps = np.c_[arx.coef.reshape(len(arx.coef), -1), arx.direct]
         taps = taps[:, : len(window.channels)] * scale[window.channels]
         coef = np.c_[arx.intercept, taps] / scale[arx.states, np.newaxis]
-        return cls(terms, coef, np.zeros(len(scale)), scale, limits).pruned()
+        return cls(terms, coef, np.zeros(len(scale)), scale, limits).keeping(coef != 0)
 
-    def pruned(self) -> Self:
-        """Return the map without the terms that no equation has."""
-        kept = np.asarray(self.coef.any(axis=0))
-        coef = self.coef.compress(kept, axis=1)
+    def keeping(self, support: BoolArray) -> Self:
+        """Return the map with the coefficients in `support`, and only their terms."""
+        kept = np.asarray(support.any(axis=0))
+        coef = (self.coef * support).compress(kept, axis=1)
         return replace(self, terms=self.terms.subset(kept), coef=coef)
 
     @property
@@ -70,7 +70,7 @@ class DelayMap(System):
 
     def scaled(self, data: FitData) -> StackedRecord:
         """Return some rows in the map's units."""
-        return StackedRecord.of(data.segments, self.origin, self.scale)
+        return StackedRecord(data.segments, self.origin, self.scale)
 
     def fitted_to(
         self, data: FitData, *, refined: bool, whole: FitData | None = None
@@ -113,9 +113,8 @@ class DelayMap(System):
         """
         record, window = self.scaled(data), self.terms.window
         row = record.values.mean(axis=0) * self.scale + self.origin
-        low, high = self.limits[:, self.controls]
-        row[self.controls] *= (low > 0) | (high < 0)
-        rows = spread_blocks(record.rows(self.span), 2 * SAMPLED_ROWS)
+        row[self.controls] *= np.sign(self.limits[:, self.controls]).prod(axis=0) > 0
+        rows = record.rows(self.span, 2 * SAMPLED_ROWS)
         past = window.variables(record.values, rows)[:, window.fed_back]
         return row, np.atleast_2d(np.cov(past, rowvar=False))
 
@@ -141,22 +140,20 @@ class DelayMap(System):
         shift = np.eye(n * (self.span - 1), n * self.span, n)
         return np.vstack([shift, slopes]), float(np.abs(drift).max())
 
-    def saturating_controls(self) -> IntArray:
-        """Return the controls whose powers above 3 outweigh their linear terms.
+    def saturated(self) -> Self:
+        """Return the map with controls `held` if powers above 3 outweigh their first.
 
         Such powers stand in for a saturation. They cancel each other within the fitted
         range, and explode just outside it, where the plant does nothing new. The powers
         of an exact map are the plant's own.
         """
         if not isinstance(self.terms, Monomials) or self.objective <= EXACT:
-            return self.held
-        powers, channels = self.terms.powers, self.terms.window.channels
+            return self
+        powers, channels = self.terms.indices, self.terms.window.channels
         peaks = np.abs((self.limits - self.origin) / self.scale).max(axis=0)
         sizes = np.abs(self.coef).max(axis=0) * np.prod(
             peaks[channels] ** powers, axis=1
         )
         degrees = powers @ np.equal.outer(channels, self.controls)
-        return np.extract(
-            sizes @ (degrees > 3) > sizes @ (degrees == 1),
-            np.array(self.controls, dtype=np.intp),
-        )
+        saturates = sizes @ (degrees > 3) > sizes @ (degrees == 1)
+        return replace(self, held=np.array(self.controls, dtype=np.intp)[saturates])

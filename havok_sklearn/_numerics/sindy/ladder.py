@@ -1,7 +1,7 @@
 """Fitting a map to ever longer runs, and keeping the best stage."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import deepcopy
 from itertools import product
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..arrays import BoolArray, FloatArray
 from ..selection import DIVERGED, EXACT, MARGIN
 from .refine import refine
 from .regression import OneStepRegression
-from .runs import SAMPLED_ROWS, Runs, StackedRecord, rms, spread_blocks
+from .runs import SAMPLED_ROWS, Runs, Simulation, StackedRecord, rms
 from .terms import Monomials, Terms
 
 # Each run is a good start for the next longer one.
@@ -49,9 +49,9 @@ def ladder_of(
     """Cut as many rows as the `support` can afford into runs of each length."""
     n_delays = terms.window.n_delays
     n_rows = int(_WORK / (len(support) * max(support.sum(), 1) ** 2))
-    rows = spread_blocks(record.rows(n_delays), max(n_rows, SAMPLED_ROWS))
+    rows = record.rows(n_delays, max(n_rows, SAMPLED_ROWS))
     return [
-        Runs.of(record.values, rows, n_delays, length)
+        Runs(record.values, rows, n_delays, length)
         for length in run_lengths(terms, record, quick=quick)
     ]
 
@@ -98,7 +98,7 @@ def objective(
     are played in each of the `ways`, in time and in sign: 1 as they are, -1 reversed.
     """
     controls = terms.window.controls
-    errors = [runs.errors(terms, coef)[1] for runs in ladder]
+    errors = [Simulation(terms, coef, runs).errors for runs in ladder]
     sizes = np.array([rms(each) for each in errors])
     # An exact map of a chaotic record would be judged by its amplified rounding.
     if sizes[:2].max() <= EXACT:
@@ -107,9 +107,11 @@ def objective(
     logarithms = np.log(np.hypot(sizes, NEGLIGIBLE)).mean(axis=1)
     longest = [] if controls else errors[-1:]
     for order, sign in product(ways, ways) if controls else ():
-        path = ladder[-1].path.copy()
-        centre = path[:, controls].mean(axis=0)
-        path[:, controls] = centre + sign * STRESS * (path[::order, controls] - centre)
-        longest.append(replace(ladder[-1], path=path).errors(terms, coef)[1])
+        stressed = deepcopy(ladder[-1])
+        centre = stressed.path[:, controls].mean(axis=0)
+        stressed.path[:, controls] = centre + sign * STRESS * (
+            stressed.path[::order, controls] - centre
+        )
+        longest.append(Simulation(terms, coef, stressed).errors)
     diverges = np.abs(longest).max() >= DIVERGED
     return float(np.exp(np.average(logarithms, weights=weights)) * FRAGILE**diverges)

@@ -5,26 +5,19 @@ its own output, so its error is unbiased, but is not linear in the coefficients.
 """
 
 from functools import partial
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 
 from ..arrays import FloatArray, IntArray
 from ..jit import compiled
 from ..marquardt import descend
-from ..selection import DIVERGED
-from .runs import Runs, rms
+from .runs import Runs, Simulation, rms
 from .terms import Terms, steps_in_run
 
 # Values of the Jacobian that are held at once, which stay in the processor's cache.
 _BATCH = 2**18
 _MAX_STEPS = 20
-
-
-class _Point(NamedTuple):
-    coef: FloatArray
-    path: FloatArray
-    errors: FloatArray
 
 
 def refine(
@@ -43,49 +36,42 @@ def refine(
     follow, and leaves `coef` as it is.
     """
 
-    def move(point: _Point, step: FloatArray) -> _Point:
-        moved = point.coef + np.tensordot(step, basis, 1)
-        return _Point(moved, *runs.errors(terms, moved))
+    def move(point: Simulation, step: FloatArray) -> Simulation:
+        return Simulation(terms, point.coef + np.tensordot(step, basis, 1), runs)
 
-    start = _Point(coef, *runs.errors(terms, coef))
+    start = Simulation(terms, coef, runs)
     *_, best = descend(
         start,
-        _cost,
+        attrgetter("cost"),
         partial(_normal_equations, terms, basis, runs),
         move,
-        max_steps=_MAX_STEPS if len(basis) and _cost(start) < np.inf else 0,
+        max_steps=_MAX_STEPS if len(basis) and start.cost < np.inf else 0,
         tolerance=tolerance,
     )
     return best.coef
 
 
-def _cost(point: _Point) -> float:
-    diverges = np.abs(point.errors).max() >= DIVERGED
-    return np.inf if diverges else float(np.log(rms(point.errors)).mean())
-
-
 def _normal_equations(
-    terms: Terms, basis: FloatArray, runs: Runs, point: _Point
+    terms: Terms, basis: FloatArray, runs: Runs, point: Simulation
 ) -> tuple[FloatArray, FloatArray]:
     """Return JᵀJ and Jᵀe for the Jacobian J of the run along the `basis`."""
-    coef, path, errors = point
     n_directions, n_states, _ = basis.shape
-    weights = 1 / rms(errors)
+    weights = 1 / rms(point.errors)
     gram, gradient = np.zeros((n_directions, n_directions)), np.zeros(n_directions)
-    places, ages = np.arange(len(errors)), steps_in_run(runs.rows)
+    places, ages = np.arange(len(runs.rows)), steps_in_run(runs.rows)
     # A batch holds whole runs.
     batches = (places - ages) * n_directions * n_states // _BATCH
     for batch in np.split(places, np.flatnonzero(np.diff(batches)) + 1):
         rows = runs.rows[batch]
-        jacobian = np.tensordot(terms.values(path, rows), basis.T, 1)
+        jacobian = np.tensordot(terms.values(point.path, rows), basis.T, 1)
         _propagate(
             jacobian.reshape(-1, n_directions),
-            terms.slopes(path, rows, coef),
+            terms.slopes(point.path, rows, point.coef),
             ages[batch],
         )
         weighted = (jacobian * weights[:, np.newaxis]).reshape(-1, n_directions)
         gram += weighted.T @ weighted
-        gradient += (errors[batch] * weights).ravel() @ weighted
+        gradient += (point.errors[batch] * weights).ravel() @ weighted
     return gram, gradient
 
 

@@ -1,8 +1,7 @@
 """A record in units of its standard deviations, and cut into free runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
@@ -16,62 +15,60 @@ BLOCK = 1024
 SAMPLED_ROWS = 2**13
 
 
-@dataclass(frozen=True)
 class StackedRecord:
     """Segments in one array, as ``(x - origin) / scale``, and each row's `age`."""
 
-    values: FloatArray
-    age: IntArray
-    origin: FloatArray
-    scale: FloatArray
+    def __init__(
+        self, segments: Sequence[FloatArray], origin: FloatArray, scale: FloatArray
+    ) -> None:
+        self.origin, self.scale = origin, scale
+        self.values = np.ascontiguousarray((np.vstack(segments) - origin) / scale)
+        self.age = np.concatenate([np.arange(len(x)) for x in segments])
 
-    @classmethod
-    def of(
-        cls, parts: Sequence[FloatArray], origin: FloatArray, scale: FloatArray
-    ) -> Self:
-        """Join some segments."""
-        values = np.ascontiguousarray((np.vstack(parts) - origin) / scale)
-        age = np.concatenate([np.arange(len(part)) for part in parts])
-        return cls(values, age, origin, scale)
+    def rows(self, n_delays: int, count: int | None = None) -> IntArray:
+        """Return the rows after a complete window, or about `count` of them.
 
-    def rows(self, n_delays: int) -> IntArray:
-        """Return the rows that follow a complete window."""
-        return np.flatnonzero(self.age >= n_delays)
+        Those lie in evenly spread blocks.
+        """
+        rows = np.flatnonzero(self.age >= n_delays)
+        if count is None or len(rows) <= count:
+            return rows
+        starts = np.linspace(0, len(rows) - BLOCK, count // BLOCK).astype(np.intp)
+        return rows[(starts[:, np.newaxis] + np.arange(BLOCK)).ravel()]
 
 
-@dataclass(frozen=True)
 class Runs:
-    """Pieces of a record in one `path`, each a measured window and then free `rows`."""
+    """The rising rows `source` of a record, cut into runs of at most `length` rows.
 
-    path: FloatArray
-    rows: IntArray
+    They lie in one `path`, each a measured window and then free `rows`.
+    """
 
-    @classmethod
-    def of(
-        cls, record: FloatArray, source: IntArray, n_delays: int, length: int
-    ) -> Self:
-        """Cut the rising rows `source` into runs of at most `length` rows."""
+    def __init__(
+        self, record: FloatArray, source: IntArray, n_delays: int, length: int
+    ) -> None:
         begins = steps_in_run(source) % length == 0
         # Each run's first row brings the window before it along.
         counts = 1 + n_delays * begins
-        rows = np.cumsum(counts) - 1
-        copied = np.repeat(source - rows, counts) + np.arange(rows.max() + 1)
-        return cls(record.take(copied, axis=0), rows)
-
-    def errors(self, terms: Terms, coef: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the map's path, and by how much each free row falls short."""
-        path = self.path.copy()
-        terms.run(path, self.rows, coef)
-        errors = (self.path - path).take(self.rows, axis=0)[:, terms.window.states]
-        return path, np.fmax(np.fmin(errors, DIVERGED), -DIVERGED)
+        self.rows = np.cumsum(counts) - 1
+        copied = np.repeat(source - self.rows, counts) + np.arange(counts.sum())
+        self.path = record.take(copied, axis=0)
 
 
-def spread_blocks(rows: IntArray, count: int = SAMPLED_ROWS) -> IntArray:
-    """Return about `count` of the `rows`, in evenly spread blocks."""
-    if len(rows) <= count:
-        return rows
-    starts = np.linspace(0, len(rows) - BLOCK, count // BLOCK).astype(np.intp)
-    return rows[(starts[:, np.newaxis] + np.arange(BLOCK)).ravel()]
+class Simulation:
+    """The `path` of a map on some runs, and the `errors` of its free rows."""
+
+    def __init__(self, terms: Terms, coef: FloatArray, runs: Runs) -> None:
+        self.coef = coef
+        self.path = runs.path.copy()
+        terms.run(self.path, runs.rows, coef)
+        errors = (runs.path - self.path).take(runs.rows, axis=0)[:, terms.window.states]
+        self.errors = np.fmax(np.fmin(errors, DIVERGED), -DIVERGED)
+
+    @cached_property
+    def cost(self) -> float:
+        """The mean logarithm of the states' RMS errors; infinite if a run diverges."""
+        diverges = np.abs(self.errors).max() >= DIVERGED
+        return np.inf if diverges else float(np.log(rms(self.errors)).mean())
 
 
 def rms(errors: FloatArray) -> FloatArray:

@@ -55,11 +55,22 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Monomials:
-    """Products of the variables, with one row of `powers` for each term."""
+class _Selection:
+    """Some terms of a library, each named by an entry of `indices`."""
 
     window: Window
-    powers: IntArray
+    indices: IntArray
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def subset(self, kept: BoolArray) -> Self:
+        """Return some of the terms."""
+        return replace(self, indices=self.indices[kept])
+
+
+class Monomials(_Selection):
+    """Products of the variables. A term's multi-index holds the power of each."""
 
     @classmethod
     def up_to(cls, window: Window, degree: int, *, interactions: bool) -> Self:
@@ -76,17 +87,12 @@ class Monomials:
         ]
         return cls(window, np.array([np.bincount(p, minlength=n) for p in products]))
 
-    def __len__(self) -> int:
-        return len(self.powers)
-
     @property
     def sizes(self) -> FloatArray:
         """The different variables in each term. A linear term is safe: it counts ½."""
-        return np.where(self.powers.sum(axis=1) > 1, (self.powers > 0).sum(axis=1), 0.5)
-
-    def subset(self, kept: BoolArray) -> Self:
-        """Return some of the terms."""
-        return replace(self, powers=self.powers[kept])
+        return np.where(
+            self.indices.sum(axis=1) > 1, (self.indices > 0).sum(axis=1), 0.5
+        )
 
     def values(self, path: FloatArray, rows: IntArray) -> FloatArray:
         """Return the terms of some rows, of shape (rows, terms)."""
@@ -96,14 +102,15 @@ class Monomials:
 
     def slopes(self, path: FloatArray, rows: IntArray, coef: FloatArray) -> FloatArray:
         """Return the map's derivatives by the past states: (rows, states, fed back)."""
-        window = self.window
+        powers = self.indices[:, self.window.fed_back]
         # Each derivative of a term is a multiple of a term with one power less.
-        terms, places = np.nonzero(self.powers[:, window.fed_back])
-        varied = np.eye(len(window.offsets), dtype=np.intp)[window.fed_back[places]]
-        lowered = replace(self, powers=self.powers[terms] - varied)
-        weights = (
-            coef[:, terms, np.newaxis]
-            * (varied * self.powers[terms])[:, window.fed_back]
+        terms, places = np.nonzero(powers)
+        varied = np.eye(self.indices.shape[1], dtype=np.intp)[
+            self.window.fed_back[places]
+        ]
+        lowered = Monomials(self.window, self.indices[terms] - varied)
+        weights = coef[:, terms, np.newaxis] * (
+            varied[:, self.window.fed_back] * powers[terms]
         )
         return np.tensordot(lowered.values(path, rows), weights, (1, 1))
 
@@ -115,32 +122,21 @@ class Monomials:
     @cached_property
     def _factors(self) -> tuple[_Places, _Places]:
         """The term of every factor, and its place in a window."""
-        places = np.repeat(
-            np.arange(self.powers.size, dtype=np.uintp), self.powers.ravel()
-        )
-        terms, variables = np.divmod(places, np.uintp(self.powers.shape[1]))
-        return terms, self.window.offsets[variables].astype(np.uintp)
+        pairs = np.argwhere(self.indices)
+        terms, variables = np.repeat(pairs, self.indices[self.indices > 0], axis=0).T
+        return terms.astype(np.uintp), self.window.offsets[variables].astype(np.uintp)
 
 
 @dataclass(frozen=True)
-class Functions:
-    """The `columns` of any `function` from a table of variables to one of terms."""
+class Functions(_Selection):
+    """Columns of any `function` from a table of variables to one of terms."""
 
-    window: Window
     function: Callable[[FloatArray], FloatArray]
-    columns: IntArray
-
-    def __len__(self) -> int:
-        return len(self.columns)
 
     @property
     def sizes(self) -> FloatArray:
         """1 for each term, since what it reads is not known."""
         return np.ones(len(self))
-
-    def subset(self, kept: BoolArray) -> Self:
-        """Return some of the terms."""
-        return replace(self, columns=self.columns[kept])
 
     def values(self, path: FloatArray, rows: IntArray) -> FloatArray:
         """Return the terms of some rows, of shape (rows, terms)."""
@@ -166,11 +162,11 @@ class Functions:
             )
 
     def _terms(self, variables: FloatArray) -> FloatArray:
-        terms = np.full((len(variables), len(self.columns)), np.nan)
+        terms = np.full((len(variables), len(self)), np.nan)
         # A library may refuse the values of a run that has diverged.
         finite = np.isfinite(variables).all(axis=1)
         if finite.any():
-            terms[finite] = self.function(variables[finite])[:, self.columns]
+            terms[finite] = self.function(variables[finite])[:, self.indices]
         return terms
 
 
