@@ -20,7 +20,6 @@ from ._core.params import (
     check_threshold,
     refuse,
 )
-from ._core.stored import State
 from ._core.warn import warn
 from ._engine.base import Estimator, all_or_nothing, check_columns
 from ._engine.scoring import check_same_columns, check_sample_weight, r2, scored_rows
@@ -216,10 +215,6 @@ class SparseLinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return r2(
             targets[rows], estimate[rows], None if weights is None else weights[rows]
         )
-
-    @classmethod
-    def _migrate(cls, state: State, version: int) -> State:
-        return {"optimizer": None} | state
 
     def _optimize(self, table: FloatArray, targets: FloatArray) -> None:
         """Fit a copy of the given pysindy optimizer."""

@@ -127,10 +127,5 @@ def as_control(system: StateSpace, inputs: list[str], outputs: list[str]) -> Any
 
 def _signals(names: list[str]) -> list[str]:
     """Return names that python-control takes: without dots, and each only once."""
-    signals: list[str] = []
-    for name in names:
-        signal = name.replace(".", "_")
-        while signal in signals:
-            signal += "_"
-        signals.append(signal)
-    return signals
+    plain = [name.replace(".", "_") for name in names]
+    return [name + "_" * plain[:k].count(name) for k, name in enumerate(plain)]

@@ -8,7 +8,7 @@ do on the rows after those: a rolling-origin evaluation (Tashman 2000).
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypedDict
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from .._numerics.bands import (
     widening,
 )
 from .._numerics.linalg import one_blas_thread
-from .._numerics.system import FitData, Histories, cut
+from .._numerics.system import BATCH, FitData, System, cut
 from ..exceptions import ForecastWarning
 from .readout import apply_readout
 from .scoring import future_states
@@ -45,8 +45,6 @@ _WARM_UP_ORIGINS = 32
 # The cost grows with both; beyond them the errors follow a power law.
 _LONGEST_RUN = 512
 _LONGEST_WARM_UP = 128
-# Values of forecasts that are held at once: 32 MB.
-_BATCH = 2**22
 # What rounding leaves in running sums of the kept values.
 _ROUNDING = 1e-10
 # A forecast or a band of more than this many times the record's range gets a warning.
@@ -55,16 +53,6 @@ FARTHEST = 10
 
 class NoErrorsError(ValueError):
     """A model has no errors to take a standard deviation from."""
-
-
-class Forecaster(Protocol):
-    """The two methods of a `System` whose errors are measured."""
-
-    def forecast(self, histories: Histories, plans: FloatArray) -> FloatArray:
-        """Return the states after each history, under the planned controls."""
-
-    def predict(self, x: FloatArray, horizon: int) -> FloatArray:
-        """Return for each row of a segment the estimate of `horizon` rows later."""
 
 
 class Motion(TypedDict):
@@ -134,7 +122,7 @@ class Sample(FitData):
         )
 
     def misses(
-        self, model: Forecaster, number: int, rows: slice = slice(None)
+        self, model: System, number: int, rows: slice = slice(None)
     ) -> FloatArray:
         """Return the errors of ``predict`` on some rows of a segment."""
         x = self.segments[number][rows]
@@ -145,7 +133,7 @@ class Sample(FitData):
 
 
 # Fits a twin to a part of the sample. It may raise a ValueError.
-Refit = Callable[[Sample], Forecaster]
+Refit = Callable[[Sample], System]
 
 
 @np.errstate(all="ignore")
@@ -218,7 +206,7 @@ def _usable(table: ErrorTable | None) -> ErrorTable:
 
 
 def calibrate(
-    sample: Sample, model: Forecaster, refit: Refit, *, student: bool = True
+    sample: Sample, model: System, refit: Refit, *, student: bool = True
 ) -> ErrorTable | None:
     """Measure the errors of `model`; None if no row follows a full history.
 
@@ -296,7 +284,7 @@ def _levels(usual: Motion, states: FloatArray, span: int) -> FloatArray:
 
 
 def _optimism(
-    sample: Sample, model: Forecaster, refit: Refit, steps: IntArray, share: float
+    sample: Sample, model: System, refit: Refit, steps: IntArray, share: float
 ) -> tuple[FloatArray, FloatArray] | None:
     """Return how much larger the errors of forecast and predict are on unseen rows."""
     cut = int(share * sample.n_rows)
@@ -308,7 +296,7 @@ def _optimism(
         return None
     near = steps[steps <= max(room // 2, 1)]
 
-    def errors(each: Forecaster) -> tuple[FloatArray, FloatArray]:
+    def errors(each: System) -> tuple[FloatArray, FloatArray]:
         runs = _forecast_errors(held, each, near, [sample.span], _ORIGINS // 2)
         return runs[:, 0], _predict_errors(held, each)
 
@@ -329,7 +317,7 @@ def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, i
 
     There are fewer than `count` if `n_errors` of each state would not fit in memory.
     """
-    count = min(count, max(_BATCH // (n_errors * len(sample.states)), 16))
+    count = min(count, max(BATCH // (n_errors * len(sample.states)), 16))
     rooms = np.array([max(len(x) - sample.span, 0) for x in sample.segments])
     places = spread_evenly(int(rooms.sum()), count)
     # The longest run is among them, so that every step has an error.
@@ -339,7 +327,7 @@ def _origins(sample: Sample, count: int, n_errors: int = 1) -> list[tuple[int, i
 
 def _forecast_errors(
     sample: Sample,
-    model: Forecaster,
+    model: System,
     steps: IntArray,
     ages: Sequence[int] | IntArray,
     count: int,
@@ -351,7 +339,7 @@ def _forecast_errors(
         for number, row in _origins(sample, count, len(ages) * len(steps))
         for age in ages
     ]
-    size = max(_BATCH // (sample.n_channels * (len(ahead) + sample.span)), 1)
+    size = max(BATCH // (sample.n_channels * (len(ahead) + sample.span)), 1)
     errors = []
     for first in range(0, len(runs), size):
         batch = runs[first : first + size]
@@ -364,7 +352,7 @@ def _forecast_errors(
     return np.vstack(errors).reshape(-1, len(ages), len(steps), len(sample.states))
 
 
-def _predict_errors(sample: Sample, model: Forecaster) -> FloatArray:
+def _predict_errors(sample: Sample, model: System) -> FloatArray:
     """Return the errors of ``predict`` on the rows that have a full history."""
     errors = [
         sample.misses(model, number)[sample.span - 1 :]
@@ -374,7 +362,7 @@ def _predict_errors(sample: Sample, model: Forecaster) -> FloatArray:
     return np.vstack(errors)
 
 
-def _warm_up_errors(sample: Sample, model: Forecaster, ages: IntArray) -> FloatArray:
+def _warm_up_errors(sample: Sample, model: System, ages: IntArray) -> FloatArray:
     """Return the errors of ``predict``, of shape (origins, ages, targets)."""
     length = ages[-1] + sample.horizon
     starts = [(k, row - sample.span) for k, row in _origins(sample, _WARM_UP_ORIGINS)]

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
-import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
@@ -26,6 +25,12 @@ class Estimator(Stored, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    @classmethod
+    def _migrate(cls, state: State, version: int) -> State:
+        """Give the parameters that an older format lacks their defaults."""
+        parameters = inspect.signature(cls).parameters
+        return {name: each.default for name, each in parameters.items()} | state
 
 
 def all_or_nothing(fit: Function) -> Function:
@@ -153,18 +158,4 @@ def final_step(
 
 def input_names(estimator: Any, given: Any) -> Any:
     """Return the input names for ``get_feature_names_out``: given, fitted or made."""
-    fitted = getattr(estimator, "feature_names_in_", None)
-    n_features = estimator.n_features_in_
-    if given is None:
-        return [f"x{j}" for j in range(n_features)] if fitted is None else fitted
-    if fitted is not None and not np.array_equal(given, fitted):
-        raise ValueError(
-            f"input_features is not equal to feature_names_in_: got {list(given)}, "
-            f"fitted on {list(fitted)}."
-        )
-    if len(given) != n_features:
-        raise ValueError(
-            "input_features should have length equal to number of features "
-            f"({n_features}), got {len(given)}."
-        )
-    return given
+    return OneToOneFeatureMixin.get_feature_names_out(estimator, given)

@@ -236,8 +236,7 @@ class DynamicalModel(MultiOutputMixin, RegressorMixin, Estimator, metaclass=ABCM
             )
 
     def _names(self, columns: list[int]) -> list[str]:
-        names = input_names(self, None)
-        return [str(names[j]) for j in columns]
+        return list(map(str, input_names(self, None)[columns]))
 
     def _read(self, X: Any) -> Record:
         """Read a record that has to match the one of `fit`."""

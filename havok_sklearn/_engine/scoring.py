@@ -10,7 +10,6 @@ from .._numerics.arrays import FloatArray
 
 # A search ranks NaN and -inf unpredictably, so a diverged forecast scores this.
 SCORE_FLOOR = -1e12
-_BLOCK = 2**16
 
 
 def future_states(x: FloatArray, states: Sequence[int], horizon: int) -> FloatArray:
@@ -70,23 +69,13 @@ def r2(target: FloatArray, estimate: FloatArray, weights: FloatArray | None) -> 
             # Scaled first: the squares of 1e-160 or 1e160 are not floats.
             spread = np.ptp(truth)
             scale = spread or abs(truth[0]) or 1.0
-            error = _mean_square(guess, truth, scale, weights)
-            level = np.broadcast_to(np.average(truth, weights=weights), truth.shape)
-            variance = _mean_square(truth, level, scale, weights) if spread else 0.0
+            level = np.average(truth, weights=weights) if spread else truth
+            error, variance = (
+                np.average(((truth - each) / scale) ** 2, weights=weights)
+                for each in (guess, level)
+            )
             if variance or not error < -SCORE_FLOOR:
                 scores.append(1 - error / (variance or 1.0))
             else:
                 scores.append(float(error < 1e-24))
     return float(np.fmax(np.mean(scores), SCORE_FLOOR))
-
-
-def _mean_square(
-    first: FloatArray, second: FloatArray, scale: float, weights: FloatArray | None
-) -> float:
-    """Return the mean of ``((first - second) / scale) ** 2``, a block at a time."""
-    total = 0.0
-    for start in range(0, len(first), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        squares = ((first[rows] - second[rows]) / scale) ** 2
-        total += np.sum(squares if weights is None else squares * weights[rows])
-    return total / (len(first) if weights is None else weights.sum())

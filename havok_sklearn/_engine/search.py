@@ -12,7 +12,7 @@ from .._core.progress import progress
 from .._numerics.arrays import FloatArray
 from .._numerics.baselines import ARX, find_period, fit_baseline
 from .._numerics.hankel.products import FEW_CHANNELS
-from .._numerics.selection import EXACT, MARGIN, selection_table
+from .._numerics.selection import EXACT, MARGIN
 from .._numerics.system import FitData, System
 from .heldout import N_TESTS, SHORT, HeldOut, Hold
 
@@ -219,13 +219,16 @@ class Search(Generic[Spec]):
             pass
         rows = self._notes | {(s, "forecast"): self.error(s) for s in self.trials}
         specs = [spec for spec, _ in rows]
-        return selection_table(
-            [{name: getattr(spec, name) for name in names} for spec in specs],
-            next((k for k, spec in enumerate(specs) if spec == chosen), -1),
-            baseline=[spec.baseline or "" for spec in specs],
-            test=[test for _, test in rows],
-            error=list(rows.values()),
-        )
+        params = [{name: getattr(spec, name) for name in names} for spec in specs]
+        columns = {
+            "params": params,
+            **{f"param_{name}": [each[name] for each in params] for name in names},
+            "baseline": [spec.baseline or "" for spec in specs],
+            "test": [test for _, test in rows],
+            "error": list(rows.values()),
+            "chosen": np.arange(len(specs)) == [*specs, chosen].index(chosen),
+        }
+        return {name: np.array(values) for name, values in columns.items()}
 
     # Many a candidate overflows on its way to being rejected.
     @np.errstate(all="ignore")

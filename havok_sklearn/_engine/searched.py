@@ -269,13 +269,3 @@ class SearchedModel(DynamicalModel):
         if state.get("_sample"):
             added = {"dt": self.dt_, "readout": self._readout}
             self._sample = Sample(**added | state["_sample"])
-
-    @classmethod
-    def _migrate(cls, state: State, version: int) -> State:
-        added = {
-            "baseline": "auto",
-            "alpha": 0.0,
-            "feedthrough": "auto",
-            "verbose": False,
-        }
-        return added | state

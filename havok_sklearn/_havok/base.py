@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from .._core.params import Auto, Rank, Threshold
-from .._core.stored import State
 from .._engine.base import Estimator
 from .._numerics.baselines import Baseline
 from .._numerics.havok.order import Method
@@ -63,8 +62,3 @@ class HAVOKBase(Estimator):
         self.baseline = baseline
         self.alpha = alpha
         self.verbose = verbose
-
-    @classmethod
-    def _migrate(cls, state: State, version: int) -> State:
-        """Give the parameters that an older format lacks their defaults."""
-        return cls().get_params(deep=False) | super()._migrate(state, version)

@@ -12,14 +12,12 @@ from .._numerics.havok.order import (
     order_of,
     rank_by_rule,
 )
+from .._numerics.selection import EXACT
 from .._numerics.system import FitData
 from .plants import choose_plant
 from .proposals import Choice, Proposals
 from .spec import HAVOKSpec, check_room
 from .uncontrolled import choose_free
-
-# A run that misses by less than this share leaves nothing for a forcing term.
-_EXACT = 1e-9
 
 
 def choose(
@@ -91,9 +89,10 @@ def _with_choice(request: HAVOKSpec, choice: Choice, condition: Condition) -> HA
                 order_of(matrix, min(n_states, matrix.hankel.max_rank)).n_signal or 1
             )
         # The harmonics of a nonlinear oscillator go on past any rank.
+        # An exact run leaves nothing for a forcing term.
         if (
             request.method == "auto"
-            and run.error > _EXACT
+            and run.error > EXACT
             and falls_without_end(matrix, n_states)
         ):
             spec = spec._replace(method="havok", stable=request.stable)

@@ -20,7 +20,6 @@ from .._numerics import statespace
 from .._numerics.arrays import FloatArray, runs_of
 from .._numerics.havok import events
 from .._numerics.havok.delay_model import DelayModel, compile_all
-from .._numerics.selection import selection_table
 from .._numerics.system import AffineSystem, FitData, System
 from .._projector import coordinate_names
 from ..exceptions import FitWarning, ForecastWarning
@@ -200,8 +199,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         array, frame or list, of shape (n_samples, rank)
             The coordinates, which have unit variance on the data of `fit`.
         """
-        record = self._read(X)
-        return self._as_coordinates(record, range(self.rank_))
+        return self._as_coordinates(self._read(X), range(self.rank_))
 
     def forcing(self, X: Any) -> Any:
         """Return the forcing coordinates of each row.
@@ -216,8 +214,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         array, frame or list, of shape (n_samples, n_forcing)
             The last columns of `coordinates`.
         """
-        record = self._read(X)
-        return self._as_coordinates(record, range(len(self.A_), self.rank_))
+        return self._as_coordinates(self._read(X), range(len(self.A_), self.rank_))
 
     def events(self, X: Any, *, share: float = 0.08, intervals: bool = False) -> Any:
         """Tell when the forcing is active, from each row's past alone.
@@ -438,4 +435,6 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
 
 
 def _no_selection() -> dict[str, Any]:
-    return selection_table([], -1, baseline=[], test=[], error=[])
+    return {name: np.empty(0) for name in ("params", "baseline", "test", "error")} | {
+        "chosen": np.empty(0, dtype=bool)
+    }

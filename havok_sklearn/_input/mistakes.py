@@ -4,10 +4,10 @@ import re
 import reprlib
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .._core.warn import warn
 from .._numerics.arrays import FloatArray
+from .._numerics.autoregression import LAGS, Autoregression
 from ..exceptions import InputWarning
 from .record import Record
 
@@ -154,11 +154,11 @@ def _check_not_transposed(record: Record) -> None:
 def _unpredictable_share(x: FloatArray) -> float:
     """Return the share of variance that one autoregression down all columns leaves."""
     x = x - x.mean(axis=0)
-    span = min(len(x) // 3, 12) + 1
-    windows = sliding_window_view(x / (np.abs(x).max() or 1.0), span, axis=0)
-    past, newest = np.hsplit(windows.reshape(-1, span), [-1])
-    left = newest - past @ np.linalg.lstsq(past, newest)[0]
-    return float(np.sum(left**2) / (np.sum(newest**2) or 1.0))
+    x /= np.abs(x).max() or 1.0
+    noise = Autoregression(
+        list(x.T[..., np.newaxis]), [0], lags=min(len(x) // 3, LAGS)
+    ).noise
+    return float(noise[0] / (x.std() or 1.0)) ** 2
 
 
 def _check_no_time_column(record: Record) -> None:

@@ -156,8 +156,7 @@ class ModalFeatures(TransformerMixin, Estimator):
             If a recording lacks a mode that all those of `fit` had.
         """
         check_is_fitted(self)
-        results = self._identify(X, self.excitation_, reset=False)
-        return self._features(X, results)
+        return self._features(X, self._identify(X, self.excitation_, reset=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the features: ``frequency_0`` and so on.

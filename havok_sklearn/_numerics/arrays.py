@@ -36,6 +36,12 @@ def runs_of(mask: BoolArray) -> IntArray:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
+def unit_range(rows: FloatArray) -> FloatArray:
+    """Return each column less its mean, in shares of its range; 0 for a constant."""
+    width = np.ptp(rows, axis=0)
+    return (rows - rows.mean(axis=0)) / np.where(width > 0, width, np.inf)
+
+
 def limits_of(segments: Sequence[FloatArray]) -> FloatArray:
     """Return the least and the greatest value of each column, as two rows."""
     # NumPy reduces a long, narrow array far faster by columns.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 from scipy.stats import rankdata
 
-from .arrays import FloatArray, IntArray
+from .arrays import FloatArray, IntArray, unit_range
 from .hankel.gram import LagGram
 from .hankel.matrix import Hankel
 from .memo import remembered
@@ -99,9 +99,7 @@ def find_period(data: FitData, lags: IntArray) -> int:
     It is the highest peak of the autocorrelation, once the trend is out and each value
     is replaced by its rank. The biased estimate prefers a season to its multiples.
     """
-    x = np.vstack(data.segments)[:, data.states]
-    width = np.ptp(x, axis=0)
-    x = (x - x.mean(axis=0)) / np.where(width > 0, width, np.inf)
+    x = unit_range(np.vstack(data.segments)[:, data.states])
     memory = np.sum(x[1:] * x[:-1], axis=0) / (np.sum(x**2, axis=0) + 1e-300)
     ranks = rankdata(x[1:] - memory * x[:-1], axis=0) - len(x) / 2
     spectra = fft.rfft(ranks, 2 * (len(x) + lags.max(initial=0)), axis=0)

@@ -11,13 +11,13 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching, compiler, compiler_machinery, lowering, typed_passes
 from numba.core.serialize import dumps
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from .memo import Function
 
 _PREFIX = "havok_sklearn-"
 

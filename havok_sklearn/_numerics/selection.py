@@ -1,6 +1,6 @@
 """How an "auto" chooses: the simplest candidate that the record confirms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,3 @@ def simplest(
     known: FloatArray = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
     confirmed = np.flatnonzero(known <= (1 + margin) * known.min()).tolist()
     return min(confirmed, key=lambda place: (sizes[place], known[place]))
-
-
-def selection_table(
-    candidates: Sequence[Mapping[str, Any]], chosen: int, **figures: Sequence[Any]
-) -> dict[str, Any]:
-    """Return the candidates and their `figures` in the layout of ``cv_results_``."""
-    names = candidates[0] if candidates else ()
-    columns = {
-        "params": [dict(each) for each in candidates],
-        **{f"param_{name}": [each[name] for each in candidates] for name in names},
-        **figures,
-        "chosen": np.arange(len(candidates)) == chosen,
-    }
-    return {name: np.array(values) for name, values in columns.items()}

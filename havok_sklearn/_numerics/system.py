@@ -15,8 +15,8 @@ from .arrays import FloatArray, limits_of
 # Stretches of rows, oldest first, that may differ in length; or one 3-D array of them.
 Histories: TypeAlias = Sequence[FloatArray] | FloatArray
 
-# Values of runs that are held at once.
-_BATCH = 2**20
+# Values of runs that are held at once: 8 MB.
+BATCH = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class System(ABC):
         back = np.arange(1 - self.span, 1)
         # The controls of the target's own row are not known yet, so the last is held.
         ahead = np.minimum(np.arange(1, horizon + 1), horizon - 1)
-        size = max(_BATCH // ((self.span + horizon) * x.shape[1]), 1)
+        size = max(BATCH // ((self.span + horizon) * x.shape[1]), 1)
         controls = x[:, self.controls]
         estimates = np.empty((len(x), len(self.states)))
         for first in range(0, len(x), size):

@@ -5,10 +5,11 @@ them. So a live loop seldom measures, and the result is the same whenever it loo
 """
 
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from .._engine.bands import ErrorTable, Forecaster, Sample, calibrate
+from .._engine.bands import ErrorTable, Sample, calibrate
 from .._numerics.arrays import FloatArray
 from .._numerics.online.stream import (
     DEPTH,
@@ -45,7 +46,7 @@ def measure_errors(
     rows = newest_rows(stream)[stop - length : stop]
     spans = np.ma.clump_unmasked(np.ma.masked_invalid(rows[:, 0]))
 
-    def refit(part: Sample) -> Forecaster:
+    def refit(part: Sample) -> Any:
         estimator = _twin(stream, part.segments, part.targets)
         same = dynamics is predictor
         runner = estimator if same else _twin(dynamics.stream, part.segments, None)

@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from .._numerics.arrays import FloatArray, IntArray
+from .._numerics.system import BATCH
 
 # A step this many times the data leaves no rounding in a slope, and reaches any limit
 # at which a transformer clips.
 _FAR = 2.0**20
-# Values that are tried at once.
-_BATCH = 2**22
 
 
 def affine_map(
@@ -27,7 +26,7 @@ def affine_map(
         moves = step * (np.arange(len(step)) == columns[:, np.newaxis])
         return function(rows[0] + moves) - function(rows[0] - moves)
 
-    parts = np.array_split(np.arange(len(step)), len(step) ** 2 // _BATCH + 1)
+    parts = np.array_split(np.arange(len(step)), len(step) ** 2 // BATCH + 1)
     with np.errstate(all="ignore"):
         try:
             slope = np.vstack([differences(part) for part in parts if len(part)])

@@ -17,12 +17,11 @@ from .._engine.model import DynamicalModel
 from .._numerics.arrays import FloatArray
 from .._numerics.baselines import ARX
 from .._numerics.hankel.matrix import Hankel
-from .._numerics.hankel.products import FEW_CHANNELS, windows
+from .._numerics.hankel.products import windows
 from .._numerics.havok.decomposition import Decomposition, ScaledRecord
-from .._numerics.linalg import check_memory, gram_root, power_of_two
+from .._numerics.linalg import check_memory
 from .._numerics.system import FitData, System
 from .._projector import SVDProjector
-from .._regressor import SparseLinearRegressor
 from .affine import affine_map
 from .transforms import N_PROBES, as_columns, undo
 
@@ -131,11 +130,7 @@ class RegressorChain(Chain):
             y = y[:, 0]
         elif not tags.multi_output:
             self.last = MultiOutputRegressor(self.last)
-        features = self.fit_features([x[:-1] for x in segments], y)
-        if self._needs_moments_only and isinstance(features, np.ndarray):
-            self.last.fit(*_equivalent_rows(features, y))
-        else:
-            self.last.fit(features, y)
+        self.last.fit(self.fit_features([x[:-1] for x in segments], y), y)
 
         hankel = Hankel(segments, span, center=False)
         picked = hankel.rows(hankel.spread(N_PROBES))
@@ -178,45 +173,10 @@ class RegressorChain(Chain):
         )
         return np.array_equal(first, second)
 
-    @property
-    def _needs_moments_only(self) -> bool:
-        """Whether the last step is least squares on whitened coordinates."""
-        kinds = [type(step) for step in (*self.transformers, self.last)]
-        return (
-            kinds == [SVDProjector, SparseLinearRegressor]
-            and self.transformers[0].center
-            and self.transformers[0].whiten
-            and len(self.states) <= FEW_CHANNELS
-            and self.last.optimizer is None
-            and not isinstance(self.last.threshold, str)
-        )
-
     @kept_filters()
     def _next(self, vectors: FloatArray) -> FloatArray:
         states = self.last.predict(self.features(vectors))
         return np.asarray(states, dtype=np.float64).reshape(len(vectors), -1)
-
-
-def _equivalent_rows(features: FloatArray, y: FloatArray) -> tuple[FloatArray, ...]:
-    """Return a few rows, targets and weights with the moments of all the rows.
-
-    The features are whitened, so their squares cost no digits.
-    """
-    level = y.mean(axis=0)
-    unit = power_of_two(np.ptp(y, axis=0))
-    targets = ((y - level) / unit).reshape(len(y), -1)
-    cross = features.T @ targets
-    root = gram_root(
-        np.block([[features.T @ features, cross], [cross.T, targets.T @ targets]])
-    )
-    rows, images = np.hsplit(
-        np.vstack([root, -root]) * np.sqrt(len(root) / len(y)), [len(cross)]
-    )
-    return (
-        rows,
-        images.reshape(-1, *y.shape[1:]) * unit + level,
-        np.full(len(rows), len(y) / len(rows)),
-    )
 
 
 class ModelChain(Chain):

@@ -17,7 +17,6 @@ from .._core.filters import kept_filters
 from .._core.linear import LinearModel
 from .._core.modes import Modes, modes_of_model
 from .._core.params import check_n_steps
-from .._core.stored import State
 from .._core.warn import warn
 from .._embedder import HankelEmbedder
 from .._engine.base import (
@@ -395,10 +394,6 @@ class ForecastPipeline(Pipeline, DynamicalModel):
             input_names=self._names(inputs),
             output_names=self._names(self._states),
         )
-
-    @classmethod
-    def _migrate(cls, state: State, version: int) -> State:
-        return {"controls": None, "horizon": 1} | state
 
     @property
     def _embedding(self) -> int | None:

@@ -382,9 +382,7 @@ default="auto"
 
     @classmethod
     def _migrate(cls, state: State, version: int) -> State:
-        state = {"interactions": "auto", "clip_controls": "auto"} | super()._migrate(
-            state, version
-        )
+        state = super()._migrate(state, version)
         if "_map" in state:
             system, structure = state.pop("_map"), state.pop("_structure")
             spec = MapSpec(

@@ -11,12 +11,9 @@ from ..hankel.matrix import block_rows
 from ..hankel.products import WindowFilter, window_span
 from ..hankel.warmup import factor_scores, score_weights
 from ..statespace import run, run_driven, square_part
-from ..system import Histories, System
+from ..system import BATCH, Histories, System
 
 Closure = Callable[[FloatArray], FloatArray]
-
-# Coordinates of runs that are held at once.
-_BATCH = 2**20
 
 
 @cache
@@ -95,7 +92,7 @@ class DelayModel(System):
         last = np.array([x[-1] for x in histories])[:, np.newaxis, self.controls]
         u = self._inputs(np.concatenate([last, plans], axis=1))
         rows = np.empty((n_runs, n_steps, len(self.states)))
-        size = max(_BATCH // max(n_steps * rank, len(self.mean)), 1)
+        size = max(BATCH // max(n_steps * rank, len(self.mean)), 1)
         for first in range(0, n_runs, size):
             batch = slice(first, first + size)
             v, held = self._newest(histories[batch]), u[batch, :-1]

@@ -15,7 +15,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..jit import CompactCompiler, Function, compiled
+from ..jit import CompactCompiler, compiled
+from ..memo import Function
 
 _OPTIONS = {"no_cfunc_wrapper": True, "_nrt": False, "pipeline_class": CompactCompiler}
 

@@ -16,7 +16,7 @@ from numba.core.cgutils import get_item_pointer, int32_t, ir
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from ..arrays import FloatArray
-from ..jit import Function
+from ..memo import Function
 
 LANES = 4
 _LINE = 8  # floats in a cache line
