@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -147,17 +148,20 @@ class SparseLinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         check_columns(self, X, table, reset=True)
 
         n = table.shape[1]
-        both = np.hstack([table, targets])[rows]
+        both = np.hstack([table, targets])
+        both = both if rows.all() else both[rows]
         weights = np.ones(len(both)) if weights is None else weights[rows]
         mean = np.zeros(both.shape[1])
         # The second round recovers what a large offset cost the first.
         for _ in range(2 * fit_intercept):
-            shift = np.average(both, axis=0, weights=weights)
+            shift = weights @ both / weights.sum()
             both -= shift
             mean += shift
         parts = [slice(start, start + _BLOCK) for start in range(0, len(both), _BLOCK)]
-        weighted = [np.sqrt(alpha) * np.eye(n, both.shape[1])]
-        weighted += [both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts]
+        weighted = chain(
+            [np.sqrt(alpha) * np.eye(n, both.shape[1])] if alpha else [],
+            (both[part] * np.sqrt(weights[part, np.newaxis]) for part in parts),
+        )
 
         if self.optimizer is None:
             root = triangular_factor(weighted, both.shape[1])[:n]
@@ -166,7 +170,7 @@ class SparseLinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
             blocks = ((both[part, :n], both[part, n:], weights[part]) for part in parts)
             self._solve(Compressed(root[:, :n], plain, blocks, peaks))
         else:
-            self._optimize(*np.hsplit(np.vstack(weighted[not alpha :]), [n]))
+            self._optimize(*np.hsplit(np.vstack(list(weighted)), [n]))
         self.intercept_ = mean[n:] - self.coef_ @ mean[:n]
         if flat:
             self.coef_ = self.coef_[0]
