@@ -148,8 +148,7 @@ class SparseLinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         check_columns(self, X, table, reset=True)
 
         n = table.shape[1]
-        both = np.hstack([table, targets])
-        both = both if rows.all() else both[rows]
+        both = np.hstack([table, targets])[slice(None) if rows.all() else rows]
         weights = np.ones(len(both)) if weights is None else weights[rows]
         mean = np.zeros(both.shape[1])
         # The second round recovers what a large offset cost the first.

@@ -289,9 +289,11 @@ n_controls)
         columns = {name: getattr(self, name) for name in _COLUMNS}
         shapes = list(zip(self.channels, self.shape.T, strict=True))
         columns |= {f"shape_{channel}": shape for channel, shape in shapes}
-        for channel, shape in shapes:
-            columns[f"magnitude_{channel}"] = abs(shape)
-            columns[f"angle_{channel}"] = np.angle(shape)
+        columns |= {
+            f"{name}_{channel}": part(shape)
+            for channel, shape in shapes
+            for name, part in (("magnitude", np.abs), ("angle", np.angle))
+        }
         return pandas.DataFrame(columns).rename_axis("mode")
 
     def _lacks(self, method: str, needed: Excitation) -> str:

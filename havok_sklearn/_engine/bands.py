@@ -34,8 +34,8 @@ from .scoring import future_states
 
 # The newest values of a record that are kept for the calibration: half a megabyte.
 _KEPT_VALUES = 2**16
-# Of a wide record too, each twin is judged on some dozens of rows.
-_FEWEST_ROWS = 256
+# However wide the record or short the memory, errors are measured on this many rows.
+FEWEST_ROWS = 256
 # The first twin shows what a long time without a refit costs, and the second is nearly
 # as good as the model.
 _FITTED_SHARES = (0.5, 0.75)
@@ -43,7 +43,7 @@ _FITTED_SHARES = (0.5, 0.75)
 _ORIGINS = 512
 _WARM_UP_ORIGINS = 32
 # The cost grows with both; beyond them the errors follow a power law.
-_LONGEST_RUN = 512
+LONGEST_RUN = 512
 _LONGEST_WARM_UP = 128
 # What rounding leaves in running sums of the kept values.
 _ROUNDING = 1e-10
@@ -103,7 +103,7 @@ class Sample(FitData):
 
     def newest(self) -> Self:
         """Return a copy of as many of the newest rows as a calibration needs."""
-        fewest = max(4 * (self.span + self.horizon), _FEWEST_ROWS)
+        fewest = max(4 * (self.span + self.horizon), FEWEST_ROWS)
         wanted = max(_KEPT_VALUES // self.n_channels, fewest)
         return self.between(max(self.n_rows - wanted, 0), self.n_rows)
 
@@ -216,7 +216,7 @@ def calibrate(
     if room < 1:
         return None
     # Half of the room, so that the last step still has many origins.
-    steps = geometric_grid(min(max(room // 2, 1), _LONGEST_RUN), 1.15)
+    steps = geometric_grid(min(max(room // 2, 1), LONGEST_RUN), 1.15)
     warm_up = min(sample.span - 1, _LONGEST_WARM_UP)
     short = geometric_grid(warm_up, 2.0) if warm_up else np.zeros(0, dtype=np.intp)
     with one_blas_thread(), held_warnings(), np.errstate(all="ignore"):

@@ -157,25 +157,29 @@ def unidentified_message(test: ControlTest, names: list[str]) -> str:
             f"{listed} is not identified. The response to inputs like these is "
             "unaffected; for others, record a broadband one. See controls_identified_."
         )
-    if test.determined.any():
-        cause = (
+    causes = [
+        (
+            test.determined,
             "they follow from the states, as under feedback at a nearly constant "
             "setpoint, so the model may be the controller's inverse and not the plant. "
             "Move the setpoint, or add dither to the controls. If there is no "
-            "controller, and they act on their own row, set feedthrough=True"
-        )
-    elif test.feedback.any():
-        cause = (
+            "controller, and they act on their own row, set feedthrough=True",
+        ),
+        (
+            test.feedback,
             "they are under feedback, and vary too little on their own. Move the "
-            "setpoint more, or add dither to the controls"
-        )
-    elif test.alike[unknown].any():
-        cause = "they are too alike to be told apart. Vary them one at a time"
-    else:
-        cause = (
-            "they vary too little beside the noise. Record longer, with larger or more "
-            "frequent changes, and with some rows at rest before a step"
-        )
+            "setpoint more, or add dither to the controls",
+        ),
+        (
+            test.alike[unknown],
+            "they are too alike to be told apart. Vary them one at a time",
+        ),
+    ]
+    cause = next(
+        (text for flags, text in causes if flags.any()),
+        "they vary too little beside the noise. Record longer, with larger or more "
+        "frequent changes, and with some rows at rest before a step",
+    )
     return (
         f"X leaves the effect of the controls {listed} not identified: {cause}. "
         "See controls_identified_."
@@ -186,9 +190,11 @@ def warn_of_spikes(rows: list[int], *, left_out: bool) -> None:
     """Name the rows of some spikes, and say what the fit has done with them."""
     if rows:
         listed = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
-        outcome = "kept, as no window would fit beside it. Correct that row"
-        if left_out:
-            outcome = "left out. Set such rows to NaN, so no forecast starts from them"
+        outcome = (
+            "left out. Set such rows to NaN, so no forecast starts from them"
+            if left_out
+            else "kept, as no window would fit beside it. Correct that row"
+        )
         warn(
             f"X has a fault such as a spike at row {listed}, which the fit has "
             f"{outcome}.",

@@ -42,12 +42,11 @@ class LinearDynamicalModel(DynamicalModel):
         return self._tail if X is None else self._read(X).tail
 
     @abstractmethod
-    def _affine_system(self) -> AffineSystem:
-        """Return the system that `forecast` steps, in arrays of its own."""
+    def _affine_system(self, history: FloatArray | None = None) -> AffineSystem:
+        """Return the system that `forecast` steps, in arrays of its own.
 
-    def _tangent(self, history: FloatArray) -> AffineSystem:
-        """Return the system after `history`, which matters only if it is nonlinear."""
-        return self._affine_system()
+        A nonlinear model gives its tangent after `history`, or after its own last rows.
+        """
 
     @abstractmethod
     def _state_after(self, history: FloatArray) -> FloatArray:
@@ -74,7 +73,7 @@ class LinearDynamicalModel(DynamicalModel):
                 "that ends with a complete row."
             )
         return LinearModel(
-            *self._tangent(history),
+            *self._affine_system(history),
             state=self._state_after(history),
             dt=self.dt_,
             input_names=self._names(self._inputs),

@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.modes import Modes, modes_of_model
 from .._core.params import check_flag, check_n_steps
 from .._core.warn import warn
 from .._input import (
@@ -22,7 +23,7 @@ from .._input import (
 )
 from .._numerics.arrays import FloatArray, limits_of, runs_of
 from .._numerics.system import System
-from ..exceptions import ForecastWarning
+from ..exceptions import FitWarning, ForecastWarning
 from .bands import FARTHEST, ErrorTable, forecast_std, predict_std
 from .base import Estimator, check_channels, input_names
 from .readout import apply_readout
@@ -36,6 +37,8 @@ from .scoring import (
 
 # The share of a forecast's variance that a short history may leave open: 3% in RMS.
 _UNCERTAIN = 1e-3
+# An equilibrium that moves less than this a row, in standard deviations, is at rest.
+_STILL = 1e-3
 
 
 class DynamicalModel(MultiOutputMixin, RegressorMixin, Estimator, metaclass=ABCMeta):
@@ -234,6 +237,19 @@ class DynamicalModel(MultiOutputMixin, RegressorMixin, Estimator, metaclass=ABCM
                 "model or a record that covers these states and controls.",
                 ForecastWarning,
             )
+
+    def _modes(
+        self, A: FloatArray, C: FloatArray, moments: FloatArray, drift: float = 0.0
+    ) -> Modes:
+        """Return the modes of a linear form, taken at a point that moves by `drift`."""
+        if drift > _STILL:
+            warn(
+                "The model has no equilibrium near its record. The modes are those "
+                f"about a point that moves by {drift:.2g} standard deviations a row.",
+                FitWarning,
+            )
+        channels = labels_of(self._layout, self._states) or self._states
+        return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 
     def _names(self, columns: list[int]) -> list[str]:
         return list(map(str, input_names(self, None)[columns]))

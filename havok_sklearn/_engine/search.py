@@ -14,13 +14,13 @@ from .._numerics.baselines import ARX, find_period, fit_baseline
 from .._numerics.hankel.products import FEW_CHANNELS
 from .._numerics.selection import EXACT, MARGIN
 from .._numerics.system import FitData, System
+from .bands import LONGEST_RUN
 from .heldout import N_TESTS, SHORT, HeldOut, Hold
 
 # A NamedTuple of constructor arguments. It has at least `n_delays`, `baseline`, `alpha`
 # and `feedthrough`.
 Spec = TypeVar("Spec", bound=Any)
 
-_LONGEST_RUN = 512
 _RIDGE_WINDOWS = (1, 2, 3, 4, 6, 9, 13, 19, 27, 38)
 _RIDGE_PENALTIES = np.logspace(-10, -2, 5).tolist()
 
@@ -99,7 +99,7 @@ class Search(Generic[Spec]):
         longest = max(map(len, self.data.segments))
         # Without controls, the record holds as many separate runs as there are tests.
         reach = max(longest // (4 if self.data.controls else 2 * N_TESTS), N_TESTS)
-        reach = 1 if self._one_step else min(reach, _LONGEST_RUN)
+        reach = 1 if self._one_step else min(reach, LONGEST_RUN)
         return HeldOut(self.data, self._history, reach, self._hold)
 
     def note(self, spec: Spec, test: str, error: float) -> None:
@@ -152,7 +152,7 @@ class Search(Generic[Spec]):
         if self.data.n_channels > FEW_CHANNELS:
             return
         longest = max(max(map(len, self.data.segments)) // 2, 1)
-        period = find_period(self.data, np.arange(2, min(longest, _LONGEST_RUN) + 1))
+        period = find_period(self.data, np.arange(2, min(longest, LONGEST_RUN) + 1))
         proposals = {
             "mean": [1],
             "persistence": [1],
@@ -215,8 +215,7 @@ class Search(Generic[Spec]):
 
     def table(self, chosen: Spec, names: Sequence[str]) -> dict[str, Any]:
         """End the search, and return ``selection_`` with the parameters `names`."""
-        for _ in self._bar:
-            pass
+        list(self._bar)  # fills the bar
         rows = self._notes | {(s, "forecast"): self.error(s) for s in self.trials}
         specs = [spec for spec, _ in rows]
         params = [{name: getattr(spec, name) for name in names} for spec in specs]

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self, get_args
 
 from sklearn.utils import Tags
 
-from .._core.modes import Modes, modes_of_model
 from .._core.params import (
     AUTO,
     check_dt,
@@ -18,37 +17,19 @@ from .._core.params import (
 )
 from .._core.stored import State
 from .._core.warn import warn
-from .._input import labels_of
-from .._numerics.arrays import FloatArray
 from .._numerics.baselines import Baseline
 from .._numerics.linalg import one_blas_thread
 from .._numerics.system import FitData, System
 from ..exceptions import FitWarning
 from .bands import ErrorTable, Sample, calibrate
-from .base import all_or_nothing, check_channels
+from .base import Estimator, all_or_nothing, check_channels
 from .condition import Condition, unidentified_message
 from .model import DynamicalModel
 from .search import Search, baseline_of
 
-# An equilibrium that moves less than this a row, in standard deviations, is at rest.
-_STILL = 1e-3
 
-
-class SearchedModel(DynamicalModel):
-    """A dynamical model that is fitted in one go, from a spec.
-
-    A spec is a NamedTuple of constructor arguments. A family names its class in
-    `_Spec`, and writes the four abstract methods.
-    """
-
-    _Spec: ClassVar[Any]
-    # The fields of the spec that may be "auto", and so make up `chosen_params_`.
-    _CHOSEN: ClassVar[tuple[str, ...]]
-
-    selection_: dict[str, Any]
-    _spec: Any
-    _sample: Sample | None = None
-    _bands: ErrorTable | None = None
+class SharedParameters(Estimator):
+    """The parameters that every searched model takes, and a search over one."""
 
     def __init__(
         self,
@@ -71,6 +52,23 @@ class SearchedModel(DynamicalModel):
         self.alpha = alpha
         self.verbose = verbose
 
+
+class SearchedModel(DynamicalModel, SharedParameters):
+    """A dynamical model that is fitted in one go, from a spec.
+
+    A spec is a NamedTuple of constructor arguments. A family names its class in
+    `_Spec`, and writes the three abstract methods, and `_size` if it searches.
+    """
+
+    _Spec: ClassVar[Any]
+    # The fields of the spec that may be "auto", and so make up `chosen_params_`.
+    _CHOSEN: ClassVar[tuple[str, ...]]
+
+    selection_: dict[str, Any]
+    _spec: Any
+    _sample: Sample | None = None
+    _bands: ErrorTable | None = None
+
     @abstractmethod
     def _request(self) -> Any:
         """Check the parameters, and return them as a spec that may hold "auto"."""
@@ -84,9 +82,9 @@ class SearchedModel(DynamicalModel):
         """Return the system of some rows. This depends on nothing else."""
 
     @staticmethod
-    @abstractmethod
     def _size(system: Any) -> float:
-        """Return how many coefficients a system has."""
+        """Return how many coefficients a system has, as `_search` needs."""
+        raise NotImplementedError
 
     def _fit_spec(self, spec: Any, condition: Condition) -> FitData:
         """Set `_system` and the family's attributes, and return the rows it used."""
@@ -214,19 +212,6 @@ class SearchedModel(DynamicalModel):
         """Return the chosen spec's system for some rows, as the bands' twins need."""
         fit = baseline_of if self._spec.baseline else self._fit_system
         return fit(data, self._spec)
-
-    def _modes_at_rest(
-        self, A: FloatArray, C: FloatArray, moments: FloatArray, drift: float
-    ) -> Modes:
-        """Return a nonlinear model's modes about a point that moves by `drift`."""
-        if drift > _STILL:
-            warn(
-                "The model has no equilibrium near its record. The modes are those "
-                f"about a point that moves by {drift:.2g} standard deviations a row.",
-                FitWarning,
-            )
-        channels = labels_of(self._layout, self._states) or self._states
-        return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
 
     @property
     def _has_costly_twins(self) -> bool:

@@ -3,13 +3,13 @@
 from typing import Any, Literal
 
 from .._core.params import Auto, Rank, Threshold
-from .._engine.base import Estimator
+from .._engine.searched import SharedParameters
 from .._numerics.baselines import Baseline
 from .._numerics.havok.order import Method
 from .._regressor import DEFAULT_TOLERANCE
 
 
-class HAVOKBase(Estimator):
+class HAVOKBase(SharedParameters):
     """Holds the parameters that ``HAVOKModel`` describes."""
 
     def __init__(
@@ -39,26 +39,28 @@ class HAVOKBase(Estimator):
         alpha: float = 0.0,
         verbose: bool = False,
     ) -> None:
-        self.n_delays = n_delays
+        super().__init__(
+            n_delays=n_delays,
+            controls=controls,
+            horizon=horizon,
+            dt=dt,
+            feedthrough=feedthrough,
+            baseline=baseline,
+            alpha=alpha,
+            verbose=verbose,
+        )
         self.rank = rank
         self.threshold = threshold
         self.tolerance = tolerance
         self.n_forcing = n_forcing
         self.lag = lag
-        self.dt = dt
         self.derivative = derivative
         self.upsample = upsample
         self.center = center
         self.structured = structured
-        self.controls = controls
         self.closure = closure
-        self.horizon = horizon
         self.stable = stable
         self.regressor = regressor
-        self.feedthrough = feedthrough
         self.method = method
         self.weights = weights
         self.repair = repair
-        self.baseline = baseline
-        self.alpha = alpha
-        self.verbose = verbose

@@ -181,10 +181,11 @@ def _check_derivative(error: float, upsample: int) -> None:
 
 def _warn_of_discrete(values: ComplexArray, dt: float) -> None:
     """Warn of eigenvalues that no real continuous-time matrix can have."""
-    if ((np.abs(values.imag) == np.pi) & (values.real > -0.1)).any():
-        cause = f"a mode at the Nyquist frequency, {0.5 / dt:g} Hz"
-    else:
-        cause = "a part that dies within a sample or two, such as a spike"
+    cause = (
+        f"a mode at the Nyquist frequency, {0.5 / dt:g} Hz"
+        if ((np.abs(values.imag) == np.pi) & (values.real > -0.1)).any()
+        else "a part that dies within a sample or two, such as a spike"
+    )
     warn(
         f"The record has {cause}. eigenvalues_, forecasts and exports hold it, but A_ "
         "and B_ can't. Sample faster, or filter it out.",

@@ -8,14 +8,14 @@ from scipy.linalg import expm
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.linear import StateSpace
-from .._core.modes import Modes, modes_of_model
+from .._core.modes import Modes
 from .._core.params import check_flag, check_number, is_integer
 from .._core.stored import State
 from .._core.warn import warn
 from .._engine.condition import Condition
 from .._engine.linear import LinearDynamicalModel
 from .._engine.searched import SearchedModel
-from .._input import Record, labels_of
+from .._input import Record
 from .._numerics import statespace
 from .._numerics.arrays import FloatArray, runs_of
 from .._numerics.havok import events
@@ -245,13 +245,11 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
                 "departures from a linear model, fit with n_forcing=1."
             )
         model, last = self._system, slice(len(self.A_) - 1, None)
-
-        def strength(x: FloatArray) -> FloatArray:
-            return events.activity(model.coordinates(x, last), model.span)[
-                :, np.newaxis
-            ]
-
-        active = record.map(strength, 1)[:, 0] > events.level(self._activity, share)
+        strength = record.map(
+            lambda x: events.activity(model.coordinates(x, last), model.span)[:, None],
+            1,
+        )
+        active = strength[:, 0] > events.level(self._activity, share)
         if not check_flag("intervals", intervals):
             return record.restore(active[:, np.newaxis], ["active"], flat=True)
         if not record.several:
@@ -290,8 +288,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         if n and not model.controls:
             # A ring-down is still alive at the oldest sample of a long window.
             C = self.projector_._decoder[:n, : len(C)].T
-        channels = labels_of(self._layout, self._states) or self._states
-        return modes_of_model(square, C, np.eye(n), dt=self.dt_, channels=channels)
+        return self._modes(square, C, np.eye(n))
 
     def _request(self) -> HAVOKSpec:
         return request_of(self)
@@ -414,7 +411,7 @@ class HAVOKModel(HAVOKBase, SearchedModel, LinearDynamicalModel):
         rows = record.map(lambda x: model.coordinates(x, columns), len(places))
         return record.restore(rows, coordinate_names(places), flat=False)
 
-    def _affine_system(self) -> AffineSystem:
+    def _affine_system(self, history: FloatArray | None = None) -> AffineSystem:
         if self.closure_ is not None:
             warn(
                 "The linear model leaves out the closure, so it differs from forecast.",

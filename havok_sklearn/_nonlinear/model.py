@@ -185,7 +185,7 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         point, drift = system.at_rest(v.mean(axis=0), rest)
         A, _, C, *_ = system.tangent(point)
         moments = np.atleast_2d(np.cov(v.T))
-        return self._modes_at_rest(A, C, moments, drift if self.n_units_ else 0)
+        return self._modes(A, C, moments, drift if self.n_units_ else 0)
 
     def _request(self) -> Spec:
         return Spec(
@@ -285,11 +285,9 @@ class NonlinearHAVOK(SearchedModel, LinearDynamicalModel):
         else:
             super()._check_run(rows, given, plan)
 
-    def _affine_system(self) -> AffineSystem:
-        return self._tangent(np.vstack([self._kept[:1], self._tail]))
-
-    def _tangent(self, history: FloatArray) -> AffineSystem:
-        return self._network_system.tangent(self._network_system.after(history)[0])
+    def _affine_system(self, history: FloatArray | None = None) -> AffineSystem:
+        rows = np.vstack([self._kept[:1], self._tail]) if history is None else history
+        return self._network_system.tangent(self._network_system.after(rows)[0])
 
     def _state_after(self, history: FloatArray) -> FloatArray:
         return self._network_system.after(history)[0][: self.rank_]

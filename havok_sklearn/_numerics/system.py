@@ -132,8 +132,7 @@ class System(ABC):
 
     def forecast(self, histories: Histories, plans: FloatArray) -> FloatArray:
         """Do `run` from histories of 1 to `span` rows."""
-        span = self.span
-        windows = [x if len(x) == span else self.warm_up(x)[-1] for x in histories]
+        windows = [x if len(x) == self.span else self.warm_up(x)[-1] for x in histories]
         return self.run(np.array(windows), plans)
 
     def predict(self, x: FloatArray, horizon: int) -> FloatArray:

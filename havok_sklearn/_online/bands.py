@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.bands import ErrorTable, Sample, calibrate
+from .._engine.bands import FEWEST_ROWS, ErrorTable, Sample, calibrate
 from .._numerics.arrays import FloatArray
 from .._numerics.online.stream import (
     DEPTH,
@@ -24,8 +24,6 @@ from .streams import Learner, table_of
 
 # The errors are measured anew after this many rows: a sixteenth of those that are kept.
 _RENEWAL = 64
-# Even a model of shorter memory is judged on five runs of fifty steps.
-_FEWEST_ROWS = 256
 
 
 def measured_until(stream: Stream) -> int:
@@ -41,7 +39,7 @@ def measure_errors(
     """Return the errors of forecasts by `dynamics`, and of `predictor`'s estimates."""
     stream, n = predictor.stream, predictor.stream.n_channels
     stop = len(stream.rows) - stream.counts.item(ROWS) + measured_until(stream)
-    wanted = max(memory(stream.window, stream.forgetting), _FEWEST_ROWS)
+    wanted = max(memory(stream.window, stream.forgetting), FEWEST_ROWS)
     length = min(int(wanted) + stream.n_delays, len(stream.rows) - _RENEWAL)
     rows = newest_rows(stream)[stop - length : stop]
     spans = np.ma.clump_unmasked(np.ma.masked_invalid(rows[:, 0]))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.modes import Modes, modes_of_model
+from .._core.modes import Modes
 from .._core.params import (
     AUTO,
     Auto,
@@ -31,7 +31,6 @@ from .._input import (
     as_row,
     check_plausible,
     frame_after,
-    labels_of,
     read_future_controls,
     read_record,
     read_target,
@@ -359,9 +358,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             errors are NaN.
         """
         A, _, C, *_ = self._affine_system()
-        channels = labels_of(self._layout, self._states) or self._states
-        moments = self._system.state_moments()
-        return modes_of_model(A, C, moments, dt=self.dt_, channels=channels)
+        return self._modes(A, C, self._system.state_moments())
 
     @property
     def coef_(self) -> FloatArray:
@@ -755,7 +752,7 @@ class OnlineTimeDelayDMD(LinearDynamicalModel):
             self._warnings.give("y", Y_IN_OTHER_UNITS, InputWarning)
         return learner
 
-    def _affine_system(self) -> AffineSystem:
+    def _affine_system(self, history: FloatArray | None = None) -> AffineSystem:
         return affine_system(self._system.arx())
 
     def _state_after(self, history: FloatArray) -> FloatArray:

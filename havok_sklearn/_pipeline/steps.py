@@ -48,7 +48,7 @@ class StepModel(SearchedModel, LinearDynamicalModel):
         """Whether the steps amount to an ARX model."""
         return bool(getattr(self._system, "linear", None))
 
-    def _affine_system(self) -> AffineSystem:
+    def _affine_system(self, history: FloatArray | None = None) -> AffineSystem:
         return affine_system(self._system.arx)
 
     def _state_after(self, history: FloatArray) -> FloatArray:
@@ -106,10 +106,6 @@ class StepModel(SearchedModel, LinearDynamicalModel):
         )
         chain.fit(data)
         return chain
-
-    @staticmethod
-    def _size(system: Any) -> float:
-        raise NotImplementedError("The steps are not searched.")
 
     @property
     def _has_costly_twins(self) -> bool:

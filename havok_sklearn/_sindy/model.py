@@ -227,7 +227,7 @@ default="auto"
         A, drift = self._system.at_rest(self._rest)
         scale = self._system.scale[self._states, np.newaxis]
         C = np.eye(len(A))[-len(scale) :] * scale
-        return self._modes_at_rest(A, C, self._moments, drift)
+        return self._modes(A, C, self._moments, drift)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the library's terms, such as ``x0[t-1] x1[t]^2``.
