@@ -11,7 +11,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from havok_sklearn._numerics import jit
+from havok_sklearn._numerics import jit, memo
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
@@ -38,6 +38,7 @@ def sources(increment):
         "toy/__init__.py": "",
         "toy/_numerics/__init__.py": "",
         "toy/_numerics/jit.py": Path(jit.__file__).read_text("utf-8"),
+        "toy/_numerics/memo.py": Path(memo.__file__).read_text("utf-8"),
         "toy/_numerics/caller.py": CALLER,
         "toy/_numerics/callee.py": CALLEE.format(increment),
     }
