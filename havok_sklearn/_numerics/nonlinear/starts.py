@@ -9,9 +9,9 @@ from .network import Network
 
 # Added to variances of about 1, so that exact or constant channels have a solution.
 _FLOOR = 1e-7
-# The ridge of radial units is as small as rounding allows. Their weak directions hardly
-# change the error of one step, but a long run needs them.
-_RADIAL_FLOOR = 1e-14
+# The ridge of radial units is tiny, since a forecast needs their weak directions. Any
+# smaller, and they bend the map between the record's paths, where long runs get caught.
+_RADIAL_FLOOR = 1e-12
 
 
 def subspace_start(
