@@ -120,3 +120,14 @@ def test_the_guard_undoes_what_overlapping_threads_leave():
     assert warnings.filters == before
     with pytest.raises(UserWarning):
         warnings.warn("The tests' filter makes this an error.", stacklevel=1)
+
+
+def test_a_long_record_gives_the_same_bits_on_one_thread_and_on_two(monkeypatch):
+    x = hs.datasets.make_lorenz(40_000, dt=0.001).data[:, 0]
+    found = []
+    for count in 1, 2:
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", count)
+        model = hs.HAVOKModel(50, 9).fit(x)
+        found.append(np.append(model.coef_, model.events(x)))
+    assert model.n_forcing_ == 1
+    np.testing.assert_array_equal(*found)

@@ -116,5 +116,8 @@ class Steps:
         self.regressor = SparseLinearRegressor(
             threshold, fit_intercept=False, tolerance=spec.tolerance
         ).fit(problem, None)
-        is_sparse = self.regressor.threshold_.any()
-        return self.regressor.coef_ * dt if is_sparse else equations.rate
+        return (
+            self.regressor.coef_ * dt
+            if self.regressor.threshold_.any()
+            else equations.rate
+        )

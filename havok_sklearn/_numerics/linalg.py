@@ -24,8 +24,9 @@ def one_blas_thread() -> Iterator[None]:
     """
     is_first = _limiting.acquire(blocking=False)
     libraries = _blas_libraries() if is_first else []
-    counts = [(each, each.get_num_threads() or 1) for each in libraries]
-    lowered = [(library, count) for library, count in counts if count > 1]
+    lowered = [
+        (each, n) for each in libraries if (n := each.get_num_threads() or 1) > 1
+    ]
     try:
         for library, _ in lowered:
             library.set_num_threads(1)
@@ -98,7 +99,7 @@ def triangular_factor(blocks: Iterable[FloatArray], width: int) -> FloatArray:
     """Return the square R of a Householder QR of some row blocks, one at a time."""
     factor = np.zeros((width, width), order="F")
     for block in blocks:
-        factor = linalg.lapack.dtpqrt(0, min(width, 32), factor, block)[0]
+        factor = linalg.lapack.dtpqrt(0, min(width, 8 + width // 32), factor, block)[0]
     return factor
 
 

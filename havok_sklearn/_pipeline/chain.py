@@ -109,7 +109,7 @@ def _project(matrix: Decomposition, projector: SVDProjector) -> Any:
     product = hankel.filter(scale * projector.fit(matrix)._encoder)
     # The next step has to be fitted to a frame if that is what it will be given.
     names = getattr(projector.transform([projector.mean_]), "columns", None)
-    return as_columns(np.vstack([*map(product, hankel.blocks())]), names)
+    return as_columns(np.vstack([*hankel.each_block(product)]), names)
 
 
 @dataclass(eq=False)

@@ -1,9 +1,12 @@
 """The Hankel matrix of several segments, as an operator that works in blocks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, reduce
+from itertools import islice
 
 import numpy as np
+from numba import config
 
 from ..arrays import FloatArray, IntArray, limits_of, locate, spread_evenly
 from ..linalg import power_of_two
@@ -29,9 +32,11 @@ def block_rows(n_delays: int, lag: int) -> int:
 
 def check_width(n_delays: int, n_channels: int, limit: int | None = None) -> None:
     """Refuse a delay vector of more than `limit` values, or than any fit can take."""
-    mend = "Use fewer delays, or reduce the channels with SVDProjector first."
-    if limit is None:
-        mend = "Cover the same time with fewer delays and a larger lag."
+    mend = (
+        "Cover the same time with fewer delays and a larger lag."
+        if limit is None
+        else "Use fewer delays, or reduce the channels with SVDProjector first."
+    )
     limit = limit or max(MAX_WIDTH, min(_FIELD_DELAYS * n_channels, _FIELD_WIDTH))
     if n_delays * n_channels > limit:
         raise ValueError(
@@ -109,6 +114,25 @@ class Hankel:
             for start in range(0, len(x) - self.span + 1 - overlap, step):
                 block = x[start : start + step + overlap + self.span - 1]
                 yield block if self.is_wide else self.normalise(block)
+
+    def each_block(
+        self,
+        work: Callable[[FloatArray], FloatArray],
+        overlap: int = 0,
+        stride: int = 1,
+    ) -> Iterator[FloatArray]:
+        """Yield the `work` on every `stride`-th of the `blocks`, in their order.
+
+        BLAS can't share out such small products, so a long record gets two threads.
+        """
+        blocks = islice(self.blocks(overlap), 0, None, stride)
+        alone = (
+            self.counts.max() < 2**15 or getattr(config, "NUMBA_NUM_THREADS", 1) == 1
+        )
+        with ThreadPoolExecutor(2) as pool:
+            # The pool would take in all blocks at once.
+            while batch := list(islice(blocks, 1 if alone else 8)):
+                yield from (map if alone else pool.map)(work, batch)
 
     @cached_property
     def _normalised(self) -> list[FloatArray]:

@@ -145,9 +145,8 @@ class DelayModel(System):
         for _ in range(min(n_steps, self.span)):
             covariance = square @ covariance @ square.T
             worst = max(worst, float(np.sum(covariance * moments)))
-        if worst <= 4 * self.noise * len(output):
-            return 0.0
-        return min(worst / np.trace(moments), 1.0)
+        is_noise = worst <= 4 * self.noise * len(output)
+        return 0.0 if is_noise else min(worst / np.trace(moments), 1.0)
 
     def control_spectra(self, omegas: FloatArray) -> FloatArray:
         """Return the fitted controls' power at `omegas`, in radians per row."""

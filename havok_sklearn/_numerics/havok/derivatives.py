@@ -270,8 +270,7 @@ def _regressors(v: FloatArray, u: FloatArray) -> FloatArray:
 
 def _solve(moments: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Solve normal equations, the targets' moments last; return R and the fit."""
-    gram = moments[:, : len(moments)]
-    targets = moments[:, len(moments) :]
+    gram, targets = np.hsplit(moments, [len(moments)])
     root, failed = lapack.dpotrf(gram)
     if not failed and root.diagonal().min() > 1e-3 * root.diagonal().max():
         return root, lapack.dpotrs(root, targets)[0].T if targets.size else targets.T

@@ -1,7 +1,5 @@
 """When the forcing of a model is active."""
 
-from itertools import islice
-
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
@@ -31,9 +29,11 @@ def distribution(differences: Differences, columns: slice) -> FloatArray:
     stride = -(-hankel.n_rows // _CALIBRATION_ROWS)
     thinning = max(hankel.n_rows // stride // 2**15, 1)
     product = hankel.filter(differences.encoder[:, columns])
-    blocks = map(product, islice(hankel.blocks(), 0, None, stride))
-    sizes = np.concatenate([activity(v, hankel.span)[::thinning] for v in blocks])
-    return np.sort(sizes)[np.linspace(0, len(sizes) - 1, _QUANTILES).astype(np.intp)]
+    parts = hankel.each_block(
+        lambda x: activity(product(x), hankel.span)[::thinning], stride=stride
+    )
+    sizes = np.sort(np.concatenate(list(parts)))
+    return sizes[np.linspace(0, len(sizes) - 1, _QUANTILES).astype(np.intp)]
 
 
 def level(quantiles: FloatArray, share: float) -> float:
