@@ -1,20 +1,33 @@
 """Second moments of a record's coordinates, gathered block by block."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from ..arrays import FloatArray
+from .matrix import Hankel
 
 
-def lagged_moments(blocks: Iterable[FloatArray], width: int) -> FloatArray:
-    """Return the Gram matrix of ``[1, z[t], z[t + 1]]`` over the blocks' steps."""
+def lagged_moments(
+    hankel: Hankel, coordinates: Callable[[FloatArray], FloatArray], width: int
+) -> FloatArray:
+    """Return the Gram matrix of ``[1, z[t], z[t + 1]]`` over the record's steps.
+
+    `coordinates` gives the `width` columns of z for a block.
+    """
+    return sum(
+        hankel.each_block(lambda x: _of_block(coordinates(x)), overlap=1),
+        np.zeros((1 + 2 * width, 1 + 2 * width)),
+    )
+
+
+def _of_block(block: FloatArray) -> FloatArray:
+    z, width = np.ascontiguousarray(block), block.shape[1]
     gram = np.zeros((1 + 2 * width, 1 + 2 * width))
     # Every other step is two rows side by side, which takes no copy.
-    for z in (block[first:] for block in blocks for first in (0, 1)):
-        count = len(z) // 2
-        steps = z[: 2 * count].reshape(count, 2 * width)
+    for first, count in enumerate([len(z) // 2, (len(z) - 1) // 2]):
+        steps = z[first : first + 2 * count].reshape(count, 2 * width)
         gram[0] += np.append(count, np.ones(count) @ steps)
         gram[1:, 1:] += steps.T @ steps
     gram[:, 0] = gram[0]

@@ -69,9 +69,8 @@ def supported_rank(spectrum: Spectrum, rounding: float) -> int:
 def usable_rank(spectrum: Spectrum, rounding: float) -> int:
     """Return the listed values before a cliff, or else those above `DEPTH`."""
     rank = exact_rank(spectrum, rounding)
-    if rank is None:
-        return int(np.sum(spectrum.values > max(DEPTH * spectrum.values[0], rounding)))
-    return rank
+    floor = max(DEPTH * spectrum.values[:1].sum(), rounding)
+    return int(np.sum(spectrum.values > floor)) if rank is None else rank
 
 
 def plateau_rank(whole: Spectrum, rounding: float) -> int:

@@ -48,8 +48,9 @@ class SnapshotGram:
         if n > _DENSE_ROWS + 4 * count and self.trace > 0:
             values, left = lanczos(self._gram.dot, n, count, self.magnitude)
         else:
-            wanted = max(n - count, 0), n - 1
-            values, left = linalg.eigh(self._gram, subset_by_index=wanted)
+            values, left = linalg.eigh(
+                self._gram, subset_by_index=(max(n - count, 0), n - 1)
+            )
         vectors = self.hankel.transposed(
             np.split(left[:, ::-1], np.cumsum(self._counts)[:-1])
         ).T

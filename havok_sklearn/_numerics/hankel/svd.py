@@ -181,11 +181,8 @@ class HankelSVD:
         if count < width:
             probe = np.random.default_rng(0).standard_normal(width)
             basis = np.linalg.qr(np.column_stack([basis, probe]))[0]
-        k, product = basis.shape[1], hankel.filter(basis)
-        moments = sum(
-            hankel.each_block(lambda x: lagged_moments([product(x)], k), 1),
-            np.zeros((1 + 2 * k,) * 2),
-        )
+        k = basis.shape[1]
+        moments = lagged_moments(hankel, hankel.filter(basis), k)
         # No step starts at the last window of a segment.
         ends = hankel.rows(np.cumsum(hankel.counts) - 1) @ basis
         gram = moments[1 : 1 + k, 1 : 1 + k] + ends.T @ ends

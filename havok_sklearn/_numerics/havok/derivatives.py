@@ -168,9 +168,11 @@ class Differences:
         )
 
     def _blocks(self, overlap: int, only: int | None = None) -> Rows:
-        """Yield the coordinates, and the controls at the newest row of each window."""
-        for x in self.hankel.blocks(overlap, only):
-            yield self._product(x), x[self.hankel.span - 1 :, self.controls]
+        return map(self._split, self.hankel.blocks(overlap, only))
+
+    def _split(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return a block's coordinates, and the controls of each newest row."""
+        return self._product(x), x[self.hankel.span - 1 :, self.controls]
 
     @cached_property
     def _product(self) -> WindowFilter:
@@ -183,8 +185,11 @@ class Differences:
     def _moments(self, rank: int) -> FloatArray:
         """Return the Gram matrix of ``[1, v, u]`` and the next v."""
         if self._lagged is None:
-            blocks = (np.hstack([v, u]) if u.size else v for v, u in self._blocks(1))
-            self._lagged = lagged_moments(blocks, self.width + len(self.controls))
+            self._lagged = lagged_moments(
+                self.hankel,
+                lambda x: np.hstack(self._split(x)),
+                self.width + len(self.controls),
+            )
         kept = self._kept(rank)
         return self._lagged[kept][:, kept]
 
