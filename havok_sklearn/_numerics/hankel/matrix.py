@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, reduce
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numba import config
@@ -129,10 +129,10 @@ class Hankel:
         alone = (
             self.counts.max() < 2**15 or getattr(config, "NUMBA_NUM_THREADS", 1) == 1
         )
-        with ThreadPoolExecutor(2) as pool:
-            # The pool would take in all blocks at once.
-            while batch := list(islice(blocks, 1 if alone else 8)):
-                yield from (map if alone else pool.map)(work, batch)
+        with ThreadPoolExecutor(1) as helper:
+            # Batches bound the memory. The helper starts on its half at once.
+            while batch := list(islice(blocks, 1 if alone else 16)):
+                yield from chain(map(work, batch[:8]), helper.map(work, batch[8:]))
 
     @cached_property
     def _normalised(self) -> list[FloatArray]:
