@@ -112,5 +112,4 @@ def orient(vectors: FloatArray) -> FloatArray:
     size = np.abs(vectors)
     large = size >= 0.6 * size.max(axis=1, keepdims=True, initial=0)
     last = vectors.shape[1] - 1 - np.argmax(large[:, ::-1], axis=1)
-    negative = vectors[np.arange(len(vectors)), last] < 0
-    return np.where(negative[:, np.newaxis], -vectors, vectors)
+    return np.where(vectors[np.arange(len(vectors)), last, None] < 0, -vectors, vectors)

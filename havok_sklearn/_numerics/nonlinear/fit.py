@@ -20,13 +20,13 @@ from .system import NetworkSystem
 
 # Each stage has the length of its runs in windows, and its multiples of `ROWS` and
 # `_STEPS`. Two stages make a draft. Only controls keep a long run on track.
-_DRIVEN = (1, 1, 1), (8, 2, 2), (8, 4, 4), (32, 16, 3)
+_DRIVEN = (1, 1, 1), (8, 2, 2), (8, 4, 4), (32, 16, 2)
 _AUTONOMOUS = (0.25, 0.5, 0.5), (1, 1, 1), (2, 1, 1), (3, 1, 0.5)
 # A motion that keeps this share of itself over a window hardly decays.
 _STEADY = 0.9
 ROWS = 4000
 _STEPS = 20
-# Multiplications in the normal equations of `ROWS` rows. Larger models get fewer rows.
+# The cost of `ROWS` rows, in multiplications. Larger models get fewer rows.
 _WORK = 2e9
 # Each parameter has a normal prior, of this precision.
 _PRECISION = 10
@@ -90,8 +90,12 @@ def fit_network(
         np.inf if integrates else max(data.n_rows / 8, n_delays if n_units else usual)
     )
     allowed = _allowed(linear, n_units, feedthrough or not data.controls)
+    # A parameter costs a row its share of the normal equations. On the long runs under
+    # controls its sensitivity counts too, as about 2,000 multiplications.
+    size = len(allowed.flat())
     n_rows = min(
-        ROWS / 2 if draft else ROWS, _WORK / n_outputs / len(allowed.flat()) ** 2
+        ROWS / 2 if draft else ROWS,
+        _WORK / size / max(n_outputs * size, 0 if filtered else 2000),
     )
 
     def fit(network: Network, prior: FloatArray, *, drafting: bool) -> Fitted:
