@@ -128,7 +128,7 @@ FIXED = ["250us", "10ms", "s", "15min", "h", "36h"]
 CALENDARS = [
     *["D", "3D", "bh", "B", "2B", "W", "2W-WED", "SMS", "SME", "MS", "ME", "2MS"],
     *["BMS", "BME", "QS", "QE-NOV", "BQS", "YS", "YE-JUN", "BYE", "WOM-2TUE"],
-    *["LWOM-FRI", pd.DateOffset(months=1)],
+    *[pd.offsets.LastWeekOfMonth(weekday=4), pd.DateOffset(months=1)],
 ]
 PERIODS = ["s", "15min", "h", "D", "W", "M", "2M", "Q", "Q-FEB", "Y"]
 ZONES = [None, "UTC", "Europe/Berlin", "America/New_York", "Australia/Lord_Howe"]
