@@ -186,7 +186,10 @@ def _calendar_after(end: IndexEnd, rows: range) -> Any:
 
     offset = to_offset(end["calendar"])
     start = local_times(from_stored([end["last"]], end), end)[0] + rows.start * offset
-    local = pd.date_range(start, periods=len(rows), freq=offset, unit=end["unit"])
+    # For some offsets, pandas 2 can't make a range of one date.
+    local = pd.date_range(
+        start, periods=max(len(rows), 2), freq=offset, unit=end["unit"]
+    )[: len(rows)]
     summer = np.ones(len(rows), dtype=bool)
     dates = local.tz_localize(_zone(end), ambiguous=summer, nonexistent="shift_forward")
     return from_stored(dates.asi8, end)
